@@ -1,0 +1,1 @@
+//! The stand-in service and the measurements built on it.

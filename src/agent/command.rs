@@ -1,0 +1,77 @@
+//! What a front end asks of the engine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::images::Prepared;
+
+#[derive(Clone, Debug, Default)]
+pub struct Prompt {
+    /// `@path` in it attaches that file or picture.
+    pub text: String,
+    pub pictures: Vec<Attachment>,
+    /// Content that the front end supplies, such as an editor's selection: name and text.
+    pub embedded: Vec<(String, String)>,
+    /// Skills to load with it.
+    pub skills: Vec<String>,
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// A picture in a prompt. The original is kept so that the model can zoom into it.
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    pub name: String,
+    pub original: Arc<Vec<u8>>,
+    pub prepared: Arc<Prepared>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Allow,
+    Always,
+    /// With the user's reason, which may be empty.
+    Refuse(String),
+    /// Indices of options.
+    Chosen(Vec<usize>),
+    Text(String),
+}
+
+/// Which conversation to work in. An id may be a unique prefix.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Opening {
+    #[default]
+    New,
+    NewWithId(String),
+    /// `None` is this project's latest.
+    Resume(Option<String>),
+    Fork(Option<String>),
+}
+
+/// A prompt that undo can go back to before.
+#[derive(Clone, Debug)]
+pub struct UndoPoint {
+    pub turn: u64,
+    pub prompt: String,
+    pub at: jiff::Timestamp,
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UndoScope {
+    Both,
+    Conversation,
+    Code,
+}
+
+/// A change to the command that is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adjust {
+    MoreTime,
+    LessTime,
+    Background,
+}

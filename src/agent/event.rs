@@ -1,0 +1,217 @@
+//! What the engine tells a front end.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::deepseek::{Money, Rates, Spend, Usage};
+use crate::permissions::Part;
+use crate::settings::{Effort, Mode};
+use crate::tools::{Detail, Kind};
+use crate::undo::{Changed, Restored};
+use crate::workspace::FileDiff;
+
+/// Text in events comes from models, tools and files: clean it before it reaches a terminal.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A conversation was started, resumed or forked. Always the first event.
+    Opened(Box<Opened>),
+    Status(Status),
+
+    /// A turn began, by a prompt or by itself (a goal, a loop, `/continue`).
+    TurnStarted,
+    /// A prompt entered the conversation; for a queued one, this is when it leaves the queue.
+    Prompted {
+        text: String,
+        pictures: usize,
+    },
+    /// The prompts that wait for the next step.
+    Queue(Vec<String>),
+
+    Requested {
+        model: String,
+    },
+    Reasoning(String),
+    Text(String),
+    /// The model is writing a call.
+    Calling {
+        name: String,
+        bytes: usize,
+    },
+    /// The service has been silent this long.
+    Silent(Duration),
+    /// What was streamed since `Requested` is void; the request is sent again after `delay`.
+    Retrying {
+        cause: String,
+        attempt: u32,
+        of: u32,
+        delay: Duration,
+    },
+    /// The reply is complete, or was interrupted. It repeats what was streamed.
+    Replied {
+        text: String,
+        reasoning: String,
+        has_calls: bool,
+    },
+    /// A request was paid for. `purpose` is "step", or names a side request.
+    Billed {
+        model: String,
+        purpose: String,
+        usage: Usage,
+        rates: Option<Rates>,
+    },
+
+    ToolStarted(Call),
+    ToolOutput {
+        id: String,
+        text: String,
+    },
+    /// Also follows a call that was refused; every `ToolFinished` has a `ToolStarted`.
+    ToolFinished {
+        id: String,
+        text: String,
+        failed: bool,
+        detail: Detail,
+        elapsed: Duration,
+    },
+    /// The files that a command turned out to change. It may come after the next step has begun.
+    FilesChanged {
+        id: String,
+        paths: Vec<PathBuf>,
+    },
+    /// A slip of the model's was absorbed, by the repair or guard of this name. For statistics.
+    Absorbed(&'static str),
+
+    /// Answer with [`Engine::answer`](super::Engine::answer). Several may be open at once.
+    Asked {
+        id: u64,
+        asker: Option<String>,
+        question: Question,
+    },
+    /// The question no longer needs an answer.
+    Withdrawn {
+        id: u64,
+    },
+
+    Notice {
+        level: Level,
+        text: String,
+    },
+    /// What a slash command has to say. Plain text, laid out in columns.
+    Report(String),
+    /// The engine waits for something that is neither the model nor a tool; `None` when that is over.
+    Waiting(Option<String>),
+
+    SubagentStarted {
+        id: String,
+        name: String,
+        description: String,
+        background: bool,
+    },
+    /// Something happened in a subagent. Its questions arrive unwrapped, with its name.
+    Subagent {
+        id: String,
+        event: Box<Event>,
+    },
+    SubagentEnded {
+        id: String,
+        failed: bool,
+    },
+
+    Undone {
+        prompts: usize,
+        files: Restored,
+    },
+    Redone {
+        prompts: usize,
+        files: Restored,
+    },
+    TurnEnded(Box<TurnEnd>),
+    /// The engine has shut down. Always the last event.
+    Closed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Opened {
+    pub id: String,
+    pub title: String,
+    pub branch: Option<String>,
+    pub instruction_files: Vec<PathBuf>,
+    /// Name and description.
+    pub skills: Vec<(String, String)>,
+    /// The conversation so far: `Prompted`, `Replied`, `ToolStarted`, `ToolFinished` and `Notice`.
+    pub history: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    pub model: String,
+    pub vision: bool,
+    pub effort: Effort,
+    pub mode: Mode,
+    pub context_tokens: u64,
+    pub context_window: u64,
+    /// This conversation's, subagents and side requests included.
+    pub spend: Spend,
+    /// The price of the next request if the cache has expired.
+    pub cold_price: Option<Money>,
+    pub title: String,
+    pub goal: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub kind: Kind,
+    pub subject: String,
+    pub arguments: Value,
+    /// The file or folder that it reads or changes.
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Question {
+    /// Takes `Allow`, `Always` (if `always` lists rules) or `Refuse`.
+    Approval { call: Call, parts: Vec<Part>, diff: Option<FileDiff>, always: Vec<String> },
+    /// Takes `Chosen`, `Text` (if `free_text`) or `Refuse`. `body` is Markdown, such as a plan.
+    Choice { title: String, body: String, options: Vec<Choice>, multiple: bool, free_text: bool },
+}
+
+#[derive(Clone, Debug, serde::Deserialize)]
+pub struct Choice {
+    pub label: String,
+    #[serde(default)]
+    pub description: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct TurnEnd {
+    pub outcome: Outcome,
+    /// The last reply's text, if it had no calls.
+    pub answer: String,
+    pub steps: u32,
+    pub elapsed: Duration,
+    pub spend: Spend,
+    pub files: Vec<Changed>,
+}
+
+/// How a turn ended. The texts say what happened and what to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    Interrupted,
+    /// A limit on steps, time or cost.
+    Limit(String),
+    /// A rubric, goal or `--verify` command is not met.
+    Unmet(String),
+    Failed(String),
+}

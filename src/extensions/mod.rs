@@ -1,0 +1,1 @@
+//! What users add: instructions, memory, skills, hooks, MCP servers and scripts.

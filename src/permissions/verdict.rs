@@ -1,0 +1,76 @@
+//! What is judged, and the judgement.
+
+use std::path::PathBuf;
+
+/// What a call would do, as our code worked it out. Paths are absolute; symlinks are not yet resolved.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Touches nothing outside the conversation.
+    Inert,
+    /// Reads a file, or lists or searches a folder.
+    Read(PathBuf),
+    Write(PathBuf),
+    Shell {
+        command: String,
+        workdir: PathBuf,
+        unsandboxed: bool,
+    },
+    /// `host` is `None` for a search.
+    Network {
+        host: Option<String>,
+    },
+    /// An MCP tool, or one that an embedding program added: we cannot see what it does.
+    External,
+}
+
+/// Ordered from mildest to strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub parts: Vec<Part>,
+    /// Proven to change nothing: it may run beside other such calls, and needs no snapshot.
+    pub read_only: bool,
+    /// The sandbox that an allowed command must run in. One that the user approves runs in `if_approved`.
+    pub confinement: Option<Confinement>,
+    /// What denied scopes still impose on a command that the user approved.
+    pub if_approved: Option<Confinement>,
+    /// The rules that "always" would save; empty where that is not offered.
+    pub always: Vec<String>,
+    /// It asks only because the mode leaves it open, so `auto` may let a model judge it.
+    pub left_open: bool,
+    /// Files and folders that the call names as ones it changes.
+    pub changes: Vec<PathBuf>,
+}
+
+/// One simple command, or the whole of any other call.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Part {
+    pub text: String,
+    pub verdict: Verdict,
+    /// For a person: "uses the network".
+    pub reasons: Vec<String>,
+    /// The rule or mode that decided.
+    pub decided_by: String,
+    /// False where undo cannot take it back.
+    pub undoable: bool,
+}
+
+/// What a sandboxed command may do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Confinement {
+    pub network: bool,
+    pub writable: Vec<PathBuf>,
+    /// Inside `writable`, but read-only: files that would run code later. They may not exist yet.
+    pub protected: Vec<PathBuf>,
+    pub unreadable: Vec<PathBuf>,
+    /// Exceptions inside `unreadable`, such as this conversation's spilled output.
+    pub readable: Vec<PathBuf>,
+}

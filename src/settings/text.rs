@@ -1,0 +1,24 @@
+//! Reads the text files that people write for us.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// The file's text with `\n` line ends. A byte-order mark selects UTF-8 or UTF-16.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    // Opening a FIFO would block, so look first.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(io::Error::other("it is larger than 4 MiB; shorten it"));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n"))
+}

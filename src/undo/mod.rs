@@ -1,0 +1,5 @@
+//! Snapshots of what the agent changed, and their restore.
+
+mod preview;
+
+pub use preview::*;

@@ -1,0 +1,14 @@
+//! Files, processes and the sandbox. All platform-specific code lives here.
+
+pub mod clipboard;
+mod diff;
+pub mod files;
+mod place;
+mod printable;
+pub mod process;
+pub mod sandbox;
+pub mod secrets;
+
+pub use diff::{DiffLine, FileDiff, Hunk, Sign};
+pub use place::Place;
+pub use printable::printable;

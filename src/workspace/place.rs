@@ -1,0 +1,32 @@
+//! Where an agent works.
+
+use std::path::{Component, Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The project, or a subagent's worktree.
+    pub root: PathBuf,
+    /// What relative paths start from.
+    pub cwd: PathBuf,
+    pub home: PathBuf,
+    /// This conversation's folder for output too large to send. It may not exist yet.
+    pub spill: PathBuf,
+}
+
+impl Place {
+    /// An absolute path for what the model wrote. `..` stays, since only the OS knows where it leads.
+    pub fn resolve(&self, written: &str) -> PathBuf {
+        let path = Path::new(written);
+        let joined = path.strip_prefix("~").map_or_else(|_| self.cwd.join(path), |rest| self.home.join(rest));
+        joined.components().filter(|part| *part != Component::CurDir).collect()
+    }
+
+    /// The short form for people and the model: relative, if under the working directory.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.cwd) {
+            Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
+            Ok(relative) => relative.display().to_string(),
+            Err(_) => path.display().to_string(),
+        }
+    }
+}
