@@ -14,6 +14,14 @@ pub struct Prompt {
     pub embedded: Vec<(String, String)>,
     /// Skills to load with it.
     pub skills: Vec<String>,
+    pub piped: Option<Piped>,
+}
+
+/// Standard input. It is data: an `@path` in it attaches nothing.
+#[derive(Clone, Debug)]
+pub enum Piped {
+    Before(String),
+    After(String),
 }
 
 impl<T: Into<String>> From<T> for Prompt {

@@ -12,6 +12,7 @@ const MAX_LINE_BYTES: usize = 2_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileDiff {
+    #[serde(serialize_with = "super::lossy_path")]
     pub path: PathBuf,
     pub added: usize,
     pub removed: usize,

@@ -8,7 +8,8 @@ mod printable;
 pub mod process;
 pub mod sandbox;
 pub mod secrets;
+pub mod watch;
 
 pub use diff::{DiffLine, FileDiff, Hunk, Sign};
-pub use place::Place;
+pub use place::{Place, lossy_path};
 pub use printable::printable;

@@ -30,3 +30,8 @@ impl Place {
         }
     }
 }
+
+/// For serde, which refuses a path that is not UTF-8. Use it for paths that are only shown.
+pub fn lossy_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
+}
