@@ -1,9 +1,27 @@
 //! Settings: layers, trust and credentials.
+//!
+//! Invariant: until the user trusts what a project's files say, they can only narrow.
 
+mod dirs;
+mod document;
+mod dotenv;
+pub mod keys;
+mod kind;
+mod layer;
+mod load;
 mod prompts;
+mod resolve;
+mod sources;
+mod store;
 mod text;
+pub mod trust;
 mod values;
 
+pub use document::read_json;
+pub use kind::Kind;
+pub use layer::Entry;
 pub(crate) use prompts::prompt;
+pub use sources::{Layered, Sources};
+pub use store::{always_allow, save, save_key};
 pub use text::read_text;
 pub use values::*;

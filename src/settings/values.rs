@@ -13,7 +13,7 @@ pub struct Settings {
     /// Things to tell the user once, such as a misspelt key or an untrusted project file.
     pub warnings: Vec<String>,
 
-    /// `API_KEY`: belongs to `base_url`.
+    /// `API_KEY`, else `DEEPSEEK_API_KEY`: belongs to `base_url`.
     pub api_key: Option<Secret>,
     /// `BASE_URL`, where the user set one.
     pub base_url: Option<String>,
@@ -50,6 +50,13 @@ pub struct Settings {
     /// The language that the model answers in; `None` follows the prompt's.
     pub reply_language: Option<String>,
     pub debug_log: bool,
+    pub auto_update: bool,
+    /// `deepseekSearchApiEnabled`: DeepSeek's search is preferred to `web_search_tool`.
+    pub prefer_deepseek_search: bool,
+
+    /// The project's scripts that its settings, hooks and servers name. Trust covers their content.
+    pub project_scripts: Vec<PathBuf>,
+    pub sources: std::sync::Arc<super::Sources>,
 }
 
 /// Where things live. All absolute.

@@ -1,0 +1,72 @@
+//! Finds where things live.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Dirs;
+
+impl Dirs {
+    pub fn find(cwd: Option<&Path>) -> Result<Dirs> {
+        let cwd = cwd.unwrap_or(Path::new("."));
+        let cwd = real(cwd).with_context(|| format!("cannot work in {}", cwd.display()))?;
+        ensure!(cwd.is_dir(), "cannot work in {}: it is not a folder", cwd.display());
+        let home = std::env::home_dir()
+            .filter(|home| home.is_absolute())
+            .context("cannot find your home folder; set HOME")?;
+        let home = real(&home).unwrap_or(home);
+        let folder = |variable: &str, name: &str| {
+            let path = match std::env::var_os(variable).filter(|value| !value.is_empty()) {
+                Some(value) => expand(&home, &cwd, Path::new(&value)),
+                None => home.join(name),
+            };
+            real(&path).unwrap_or(path)
+        };
+        let config = folder("DEEPCODE_HOME", ".deepcode");
+        let deepagents = folder("DEEPAGENTS_HOME", ".deepagents");
+        let project = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        Ok(Dirs { store: config.join("store"), config, deepagents, project, home, cwd })
+    }
+
+    /// Creates the store, which only its owner may enter.
+    pub fn create_store(&self) -> io::Result<()> {
+        let mut builder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.store)
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.config.join("settings.json")
+    }
+
+    /// Where `name` may be in this project: the root, then the working directory.
+    /// In the home folder such a path is the user's own file, and is left out.
+    pub fn project_files(&self, name: &str) -> Vec<PathBuf> {
+        let mut files = vec![self.project.join(name), self.cwd.join(name)];
+        files.dedup();
+        files.retain(|file| {
+            let folder = file.parent().and_then(|folder| real(folder).ok());
+            folder.is_some_and(|folder| folder != self.config && folder != self.deepagents)
+        });
+        files
+    }
+
+    /// How the user's file names this project.
+    pub(super) fn project_key(&self) -> String {
+        self.project.to_string_lossy().into_owned()
+    }
+}
+
+/// `written` as an absolute path, with `~` as the home folder.
+pub(super) fn expand(home: &Path, base: &Path, written: &Path) -> PathBuf {
+    written.strip_prefix("~").map_or_else(|_| base.join(written), |rest| home.join(rest))
+}
+
+/// Resolves symlinks. Windows answers `\\?\C:\x`, which shells refuse, so that prefix is dropped.
+pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
+    let path = path.canonicalize()?;
+    let plain = path.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
+    Ok(plain.filter(|rest| rest.get(1..2) == Some(":")).map(PathBuf::from).unwrap_or(path))
+}

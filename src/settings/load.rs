@@ -1,0 +1,96 @@
+//! Reads every layer, and takes out of the project's what it is not trusted with.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::dotenv::{self, Variables};
+use super::keys::Scope;
+use super::layer::{Entry, Layer, Origin};
+use super::trust::{self, Review};
+use super::{Dirs, Settings, Sources, Trust, resolve};
+
+/// Everything that was read, before trust is applied.
+pub(super) struct Found {
+    pub user: Option<Layer>,
+    /// The project's settings files, lowest first, or the file chosen in their place.
+    pub project: Vec<Layer>,
+    pub project_dotenv: Vec<(PathBuf, Layer)>,
+    user_dotenv: Variables,
+    shell: Variables,
+    warnings: Vec<String>,
+}
+
+impl Settings {
+    /// `file` replaces the project's settings files. `granted` is the trust given for this run alone.
+    pub fn load(dirs: Dirs, file: Option<&Path>, granted: Trust) -> Result<Settings> {
+        Found::read(&dirs, file, dotenv::from_shell())?.apply(dirs, granted)
+    }
+}
+
+impl Found {
+    pub fn read(dirs: &Dirs, file: Option<&Path>, shell: Variables) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let user = Layer::from_file(&dirs.settings_file(), Origin::User, &mut warnings)?;
+        let mut project = Vec::new();
+        if let Some(file) = file {
+            let file = super::dirs::expand(&dirs.home, &dirs.cwd, file);
+            let layer = Layer::from_file(&file, Origin::Chosen, &mut warnings)?;
+            project
+                .push(layer.with_context(|| format!("the settings file {} does not exist", file.display()))?);
+        } else {
+            for file in dirs.project_files(".deepcode/settings.json") {
+                project.extend(Layer::from_file(&file, Origin::Project, &mut warnings)?);
+            }
+        }
+        let mut user_dotenv = dotenv::from_user_file(&dirs.deepagents.join(".env"), &mut warnings)?;
+        user_dotenv.extend(dotenv::from_user_file(&dirs.config.join(".env"), &mut warnings)?);
+        let mut project_dotenv = Vec::new();
+        for file in dirs.project_files(".env") {
+            let layer = Layer::from_variables(&dotenv::from_project_file(&file, &mut warnings)?)?;
+            project_dotenv.push((file, layer));
+        }
+        let cloned = project.iter_mut().filter(|layer| layer.origin == Origin::Project);
+        for layer in cloned.chain(project_dotenv.iter_mut().map(|(_, layer)| layer)) {
+            for entry in layer.entries.extract_if(.., |entry| is_the_users_alone(entry)) {
+                let (source, name) = (&entry.source, entry.name());
+                warnings
+                    .push(format!("{source}: {name} is ignored, since only your own settings can set it so"));
+            }
+        }
+        Ok(Self { user, project, project_dotenv, user_dotenv, shell, warnings })
+    }
+
+    pub fn apply(mut self, dirs: Dirs, granted: Trust) -> Result<Settings> {
+        let review = Review::of(&dirs, &self);
+        let all = granted.project || review.is_granted(&dirs, &self);
+        let trust = Trust { project: all, hooks: all || granted.hooks, mcp: all || granted.mcp };
+        self.warnings.extend(review.warning(trust));
+
+        let mut layers = Vec::from_iter(self.user.clone());
+        for mut layer in self.project {
+            if layer.origin == Origin::Project {
+                layer.entries.retain(|entry| {
+                    trust::covers(trust, entry.setting.name) || !trust::is_needed(entry, self.user.as_ref())
+                });
+            }
+            layers.push(layer);
+        }
+        layers.push(Layer::from_variables(&self.user_dotenv)?);
+        layers.extend(self.project_dotenv.into_iter().map(|(_, layer)| layer).filter(|_| trust.project));
+        layers.push(Layer::from_variables(&self.shell)?);
+
+        let sources = Sources { layers, shell: self.shell, dotenv: self.user_dotenv };
+        let settings = resolve::settings(dirs, sources)?;
+        Ok(Settings { trust, warnings: self.warnings, project_scripts: review.scripts, ..settings })
+    }
+}
+
+/// No project may switch off every question, or speak for the user on trust and keys.
+fn is_the_users_alone(entry: &Entry) -> bool {
+    entry.setting.scope == Scope::User
+        || matches!(
+            (entry.setting.name, entry.text()),
+            ("permissions.mode", "yolo") | ("permissions.defaultMode", "allowAll")
+        )
+}

@@ -1,0 +1,116 @@
+//! Edits the user's `settings.json`: locked, atomic and private, with comments and unknown keys kept.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
+use serde_json::Value;
+
+use super::document::{Document, options};
+use super::layer::{foreign_message, is_foreign};
+use super::{Dirs, Kind, Secret, keys};
+
+/// Sets the value at `key_path`, or with `None` removes it.
+pub fn save(dirs: &Dirs, key_path: &[&str], value: Option<Value>) -> Result<()> {
+    update(dirs, key_path, |_| value)
+}
+
+/// Saves a provider's key, or with `None` the key of the default endpoint.
+pub fn save_key(dirs: &Dirs, provider: Option<&str>, key: &Secret) -> Result<()> {
+    ensure!(!key.expose().trim().is_empty(), "the key is empty");
+    let key = Kind::Key.check(&key.expose().into()).map_err(|why| anyhow!("that {why}"))?;
+    save(dirs, &provider.map_or(["env", "API_KEY"], |name| ["keys", name]), Some(key))
+}
+
+/// Remembers rules for this project alone.
+pub fn always_allow(dirs: &Dirs, rules: &[String]) -> Result<()> {
+    update(dirs, &["projects", &dirs.project_key(), "allow"], |old| {
+        let mut list = old.and_then(Value::as_array).cloned().unwrap_or_default();
+        for rule in rules.iter().map(|rule| Value::from(rule.as_str())) {
+            if !list.contains(&rule) {
+                list.push(rule);
+            }
+        }
+        Some(list.into())
+    })
+}
+
+pub(super) fn update(
+    dirs: &Dirs,
+    path: &[&str],
+    change: impl FnOnce(Option<&Value>) -> Option<Value>,
+) -> Result<()> {
+    let file = dirs.settings_file();
+    let cannot = || format!("cannot save {}", file.display());
+    dirs.create_store().with_context(cannot)?;
+    let lock = File::create(dirs.store.join("settings.lock")).with_context(cannot)?;
+    lock.lock().with_context(cannot)?;
+
+    let document = Document::read_settings(&file).context("nothing was saved")?;
+    if document.as_ref().is_some_and(is_foreign) {
+        bail!(foreign_message(&file));
+    }
+    let old = document.as_ref().and_then(|document| document.get(path));
+    let new = change(old);
+    if new.as_ref() == old {
+        return Ok(());
+    }
+    let text =
+        edit(document.as_ref().map_or("", |document| &document.text), path, new).with_context(cannot)?;
+
+    // A link to a dotfiles repository stays a link.
+    let target = super::dirs::real(&file).unwrap_or(file.clone());
+    let read_only = target.metadata().is_ok_and(|about| about.permissions().readonly());
+    ensure!(!read_only, "{}: it is read-only", cannot());
+    let crlf = fs::read(&target).is_ok_and(|bytes| bytes.contains(&b'\r'));
+    let text = if crlf { text.replace('\n', "\r\n") } else { text };
+    let replace = || {
+        // Only its owner can read a temporary file.
+        let mut fresh = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&dirs.config))?;
+        fresh.write_all(text.as_bytes())?;
+        fresh.as_file().sync_all()?;
+        fresh.persist(&target).map(drop).map_err(|failure| failure.error)
+    };
+    replace().with_context(cannot)
+}
+
+fn edit(text: &str, path: &[&str], value: Option<Value>) -> Result<String> {
+    let (name, parents) = path.split_last().context("no setting was named")?;
+    let root = CstRootNode::parse(text, &options())?;
+    let mut object = root.object_value_or_set();
+    let mut walked = Vec::new();
+    for parent in parents {
+        let found = property(&object, &walked, parent);
+        let found = found.unwrap_or_else(|| object.append(parent, CstInputValue::Object(Vec::new())));
+        let holds_data = |node: jsonc_parser::cst::CstNode| node.as_null_keyword().is_none();
+        if found.object_value().is_none() && found.value().is_some_and(holds_data) {
+            bail!("{parent} is not an object");
+        }
+        object = found.object_value_or_set();
+        walked.push(parent.to_string());
+    }
+    match (property(&object, &walked, name), value) {
+        (Some(found), Some(value)) => found.set_value(input(value)),
+        (Some(found), None) => found.remove(),
+        (None, Some(value)) => drop(object.append(name, input(value))),
+        (None, None) => {}
+    }
+    Ok(root.to_string())
+}
+
+fn property(object: &CstObject, parent: &[String], name: &str) -> Option<CstObjectProp> {
+    let is_named = |written: String| keys::spelling(parent, &written) == name;
+    object.properties().into_iter().find(|property| property.decoded_name().is_some_and(is_named))
+}
+
+fn input(value: Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(on) => CstInputValue::Bool(on),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text),
+        Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
+        Value::Object(map) => CstInputValue::Object(map.into_iter().map(|(k, v)| (k, input(v))).collect()),
+    }
+}

@@ -1,0 +1,198 @@
+//! What a project's files would start, widen or redirect, and the user's consent to it.
+//!
+//! Consent is a digest, per file, of exactly those parts and of the project scripts that they name.
+//! It is kept in the user's own settings, where no repository can put it.
+
+mod scripts;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::keys::{self, Scope, Setting};
+use super::layer::{Entry, Layer, Origin};
+use super::load::Found;
+use super::{Dirs, Kind, Trust, dotenv, read_json, store};
+
+/// The project's files beside its settings, with the setting that each stands for.
+const COMPANIONS: &[(&str, &str)] = &[
+    (".deepcode/hooks.json", "hooks"),
+    (".deepagents/hooks.json", "hooks"),
+    (".deepcode/.mcp.json", "mcpServers"),
+    (".deepagents/.mcp.json", "mcpServers"),
+    (".mcp.json", "mcpServers"),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Review {
+    /// One line for each thing that the user would agree to.
+    pub items: Vec<String>,
+    /// By path from the project's root.
+    files: BTreeMap<String, Reviewed>,
+    pub(super) scripts: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Reviewed {
+    digest: blake3::Hasher,
+    settings: Vec<&'static str>,
+}
+
+/// `None` if nothing needs trust, or it is trusted already.
+pub fn review(dirs: &Dirs) -> Result<Option<Review>> {
+    let (review, granted) = status(dirs)?;
+    Ok((!review.items.is_empty() && !granted).then_some(review))
+}
+
+/// What needs trust, and whether it has it.
+pub fn status(dirs: &Dirs) -> Result<(Review, bool)> {
+    let found = Found::read(dirs, None, dotenv::Variables::new())?;
+    let review = Review::of(dirs, &found);
+    let granted = review.is_granted(dirs, &found);
+    Ok((review, granted))
+}
+
+/// Records consent to what `review` showed, whatever the files hold by now.
+pub fn grant(dirs: &Dirs, review: &Review) -> Result<()> {
+    store::update(dirs, &["projects", &dirs.project_key(), "trusted"], |old| {
+        let mut digests = old.and_then(Value::as_object).cloned().unwrap_or_default();
+        digests.extend(review.files.iter().map(|(name, file)| (name.clone(), file.fingerprint())));
+        Some(digests.into())
+    })
+}
+
+pub fn revoke(dirs: &Dirs) -> Result<()> {
+    store::save(dirs, &["projects", &dirs.project_key(), "trusted"], None)
+}
+
+pub(super) fn covers(trust: Trust, setting: &str) -> bool {
+    match setting {
+        "hooks" => trust.hooks,
+        "mcpServers" => trust.mcp,
+        _ => trust.project,
+    }
+}
+
+/// Whether an entry of a project's settings does more than narrow what the user's own allow.
+pub(super) fn is_needed(entry: &Entry, user: Option<&Layer>) -> bool {
+    let users = |name| user.and_then(|layer| layer.find(name)).map_or("", Entry::text);
+    let user_refuses = matches!(users("permissions.mode"), "plan" | "dontAsk");
+    match entry.setting.name {
+        _ if entry.setting.scope == Scope::Any => false,
+        _ if entry.value.as_object().is_some_and(serde_json::Map::is_empty) => false,
+        // Another model on the same endpoint redirects nothing.
+        "model" => entry.text().contains(':') || users("model").contains(':'),
+        "permissions.mode" => user_refuses || !matches!(entry.text(), "default" | "plan" | "dontAsk"),
+        "permissions.defaultMode" => user_refuses,
+        _ => entry.value != false,
+    }
+}
+
+impl Review {
+    pub(super) fn of(dirs: &Dirs, found: &Found) -> Self {
+        let mut review = Self::default();
+        for layer in found.project.iter().filter(|layer| layer.origin == Origin::Project) {
+            let Some(document) = &layer.document else { continue };
+            for entry in layer.entries.iter().filter(|entry| is_needed(entry, found.user.as_ref())) {
+                review.add(dirs, &document.path, entry.setting, entry.member.as_deref(), &entry.value);
+            }
+        }
+        for (file, layer) in &found.project_dotenv {
+            for entry in &layer.entries {
+                review.add(dirs, file, entry.setting, entry.member.as_deref(), &entry.value);
+            }
+        }
+        for (name, key) in COMPANIONS {
+            for file in dirs.project_files(name) {
+                let content = read_json(&file)
+                    .unwrap_or_else(|error| Some(json!({ "(unreadable)": error.to_string() })));
+                let (Some(content), Some(setting)) = (content, keys::find(key)) else { continue };
+                // Whatever stands beside the expected key is shown too, in case a reader accepts it.
+                let Value::Object(mut rest) = content else { continue };
+                rest.retain(|name, _| !keys::is_remark(name) || name.starts_with('_'));
+                for part in rest.shift_remove(*key).into_iter().chain([rest.into()]) {
+                    review.add(dirs, &file, setting, None, &part);
+                }
+            }
+        }
+        review
+    }
+
+    fn add(
+        &mut self,
+        dirs: &Dirs,
+        file: &Path,
+        setting: &'static Setting,
+        member: Option<&str>,
+        value: &Value,
+    ) {
+        if let (None, Value::Object(members)) = (member, value) {
+            return members.iter().for_each(|(name, value)| self.add(dirs, file, setting, Some(name), value));
+        }
+        let relative = |path: &Path| {
+            path.strip_prefix(&dirs.project).unwrap_or(path).to_string_lossy().replace('\\', "/")
+        };
+        let name = relative(file);
+        let reviewed = self.files.entry(name.clone()).or_default();
+        reviewed.settings.push(setting.name);
+        reviewed.digest.update(json!([setting.name, member, value]).to_string().as_bytes());
+        self.items.push(format!("{name}: {}", describe(setting, member, value)));
+        if matches!(setting.kind, Kind::List) {
+            return;
+        }
+        for (script, digest) in scripts::named_in(dirs, value) {
+            reviewed.digest.update(json!([relative(&script), digest]).to_string().as_bytes());
+            if !self.scripts.contains(&script) {
+                self.items
+                    .push(format!("{}: is run by the above, as it is now", relative(&script).escape_debug()));
+                self.scripts.push(script);
+            }
+        }
+    }
+
+    pub(super) fn is_granted(&self, dirs: &Dirs, found: &Found) -> bool {
+        let user = found.user.as_ref().and_then(|layer| layer.document.as_ref());
+        let record = user.and_then(|user| user.get(&["projects", &dirs.project_key(), "trusted"]));
+        let matches =
+            |record: &Value| self.files.iter().all(|(name, file)| record[name] == file.fingerprint());
+        !self.files.is_empty() && record.is_some_and(matches)
+    }
+
+    /// Says what is being left out.
+    pub(super) fn warning(&self, trust: Trust) -> Option<String> {
+        let ignored = self.files.iter().filter_map(|(name, file)| {
+            let mut settings: Vec<_> =
+                file.settings.iter().copied().filter(|name| !covers(trust, name)).collect();
+            settings.dedup();
+            (!settings.is_empty()).then(|| format!("{} in {name}", settings.join(", ")))
+        });
+        let ignored = ignored.collect::<Vec<_>>().join("; ");
+        (!ignored.is_empty()).then(|| {
+            format!("ignored until you trust this project: {ignored}. Review it with `deepcode trust`")
+        })
+    }
+}
+
+impl Reviewed {
+    fn fingerprint(&self) -> Value {
+        self.digest.finalize().to_hex()[..32].into()
+    }
+}
+
+/// Values are shown whole and as JSON, so that none can hide its end or pass for another line.
+fn describe(setting: &Setting, member: Option<&str>, value: &Value) -> String {
+    let effect = match setting.scope {
+        Scope::Trusted(effect) => effect.to_owned(),
+        _ => format!("sets {} to", setting.name),
+    };
+    let is_key = matches!(setting.kind, Kind::Key)
+        || setting.name == "env" && member.is_some_and(|name| name.ends_with("API_KEY"));
+    let member = member.map(|name| format!(" {}", name.escape_debug())).unwrap_or_default();
+    if is_key || *value == true && setting.scope != Scope::Any {
+        format!("{effect}{member}")
+    } else {
+        format!("{effect}{member} {value}")
+    }
+}
