@@ -1,0 +1,112 @@
+//! `bash`: runs a command in a fresh shell. One that outlasts its call goes on as a job.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::job::{Job, Wait};
+use super::jobs::{Jobs, time_limit};
+use crate::deepseek::ToolSpec;
+use crate::permissions::{Action, Confinement};
+use crate::tools::{Context, Detail, Intent, Kind, Output, Tool, spec};
+use crate::workspace::process::{Exit, Launch};
+use crate::workspace::sandbox::Policy;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+/// After a cancel, how long the command's last words are waited for.
+const LAST_WORDS: Duration = Duration::from_millis(25);
+
+pub struct Bash(pub Arc<Jobs>);
+
+#[derive(Deserialize)]
+struct Arguments {
+    command: String,
+    workdir: Option<String>,
+    #[serde(rename = "timeoutMs")]
+    timeout_ms: Option<f64>,
+    #[serde(default)]
+    run_in_background: bool,
+    #[serde(default)]
+    unsandboxed: bool,
+}
+
+impl Bash {
+    fn workdir(&self, arguments: &Arguments) -> PathBuf {
+        self.0.place.resolve(arguments.workdir.as_deref().unwrap_or("."))
+    }
+}
+
+#[async_trait]
+impl Tool for Bash {
+    fn spec(&self) -> &ToolSpec {
+        spec!("bash")
+    }
+
+    fn intent(&self, arguments: &Value) -> Result<Intent> {
+        let arguments = Arguments::deserialize(arguments)?;
+        let workdir = self.workdir(&arguments);
+        let Arguments { command, unsandboxed, .. } = arguments;
+        ensure!(!command.trim().is_empty(), "the command is empty; say what to run");
+        let subject = command.clone();
+        Ok(Intent { action: Action::Shell { command, workdir, unsandboxed }, kind: Kind::Run, subject })
+    }
+
+    async fn run(&self, arguments: Value, context: &Context) -> Result<Output> {
+        let arguments = Arguments::deserialize(arguments)?;
+        let workdir = self.workdir(&arguments);
+        let sandbox = context.confinement.clone().map(policy);
+        let job = self.0.start(Launch { script: arguments.command, workdir, sandbox }).await?;
+        if arguments.run_in_background {
+            let id = self.0.adopt(job);
+            let text = format!("started background job {id}");
+            return Ok(Output::text(text).with(Detail::Command { exit: None, lines: 0, job: Some(id) }));
+        }
+        let abandoned = job.stop.clone().drop_guard();
+        let limit = time_limit(arguments.timeout_ms, DEFAULT_TIMEOUT);
+        let wait = self.0.attend(&job, context, limit, Job::has_exited).await;
+        if wait == Wait::Cancelled {
+            job.stop.cancel();
+            let _ = tokio::time::timeout(LAST_WORDS, job.until(Job::has_exited)).await;
+        }
+        abandoned.disarm();
+        Ok(self.report(job, wait))
+    }
+}
+
+impl Bash {
+    fn report(&self, job: Arc<Job>, wait: Wait) -> Output {
+        let mut printed = job.take();
+        let exit = job.exit().filter(|_| wait != Wait::Cancelled);
+        let id = (wait != Wait::Cancelled && job.is_running()).then(|| self.0.adopt(job.clone()));
+        let mut lines = vec![if printed.text.is_empty() { "(no output)".to_owned() } else { printed.text }];
+        lines.append(&mut printed.notes);
+        lines.extend(id.as_ref().map(|id| match exit {
+            Some(_) => format!("[what it started keeps running as background job {id}]"),
+            None => format!(
+                "[still running after {}ms; moved to background job {id}. Use job_output or job_kill]",
+                job.elapsed().as_millis()
+            ),
+        }));
+        lines.extend(match exit {
+            _ if wait == Wait::Cancelled => Some("[interrupted]".to_owned()),
+            None | Some(Exit::Code(0)) => None,
+            Some(Exit::Code(code)) => Some(format!("[exit code: {code}]")),
+            Some(Exit::Signal(number)) => Some(format!("[killed by signal: {number}]")),
+        });
+        Output {
+            failed: wait == Wait::Cancelled || exit.is_some_and(|exit| exit != Exit::Code(0)),
+            detail: Detail::Command { exit: exit.and_then(Exit::code), lines: printed.lines, job: id },
+            ..Output::text(lines.join("\n"))
+        }
+    }
+}
+
+fn policy(confinement: Confinement) -> Policy {
+    let Confinement { network, writable, protected, unreadable, readable, .. } = confinement;
+    Policy { network, writable, protected, unreadable, readable }
+}

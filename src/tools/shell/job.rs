@@ -1,0 +1,254 @@
+//! One command, from its start until its last process is gone, and what it printed that nobody has read.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::mpsc::Receiver;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::jobs::lock;
+use super::lean::{decode, lean, whole_characters};
+use super::reads::is_read;
+use super::recording::{Recording, Shape};
+use crate::tools::{Context, Detail, Output};
+use crate::workspace::process::{Event, Exit, Launch, Launcher, Stream};
+use crate::workspace::sandbox::blocked_hint;
+
+/// Live output is shown at most this often, and at most this much each time.
+const LIVE_INTERVAL: Duration = Duration::from_millis(50);
+const LIVE_BYTES: usize = 8 * 1024;
+const KILL_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Job {
+    pub command: String,
+    pub stop: CancellationToken,
+    started: Instant,
+    /// Whether the sandbox that it runs in has the network; `None` outside one.
+    sandbox_network: Option<bool>,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+struct State {
+    out: Recording,
+    err: Recording,
+    /// The latest of both streams, not yet shown to the user.
+    live: Vec<u8>,
+    notes: Vec<String>,
+    exit: Option<Exit>,
+    /// The shell has exited, but left processes behind.
+    lingered: bool,
+    ended: Option<Instant>,
+    killed: bool,
+    end_is_known: bool,
+}
+
+/// Why a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Done,
+    OutOfTime,
+    Cancelled,
+}
+
+pub struct Printed {
+    pub text: String,
+    pub lines: usize,
+    pub notes: Vec<String>,
+}
+
+impl Job {
+    pub async fn start(
+        launcher: &dyn Launcher,
+        launch: Launch,
+        spill: &Path,
+        stop: CancellationToken,
+    ) -> Result<Arc<Self>> {
+        let command = launch.script.clone();
+        let sandbox_network = launch.sandbox.as_ref().map(|policy| policy.network);
+        let started = Instant::now();
+        let events = launcher.launch(launch, stop.clone()).await?;
+        let shape = if is_read(&command) { Shape::Verbatim } else { Shape::Lean };
+        let state = Mutex::new(State {
+            out: Recording::new(spill, "stdout", shape),
+            err: Recording::new(spill, "stderr", Shape::Lean),
+            live: Vec::new(),
+            notes: Vec::new(),
+            exit: None,
+            lingered: false,
+            ended: None,
+            killed: false,
+            end_is_known: false,
+        });
+        let job = Arc::new(Self { command, stop, started, sandbox_network, state, changed: Notify::new() });
+        tokio::spawn(job.clone().record(events));
+        Ok(job)
+    }
+
+    async fn record(self: Arc<Self>, mut events: Receiver<Event>) {
+        while let Some(event) = events.recv().await {
+            let flooding = self.apply(event);
+            self.changed.notify_waiters();
+            if flooding {
+                // The pipe then slows the command, and `yes` does not cost a core.
+                sleep(Duration::from_millis(1)).await;
+            }
+        }
+        let mut state = lock(&self.state);
+        state.exit.get_or_insert(Exit::Signal(9));
+        state.ended.get_or_insert_with(Instant::now);
+        self.changed.notify_waiters();
+    }
+
+    /// Returns whether more is being printed than can be kept.
+    fn apply(&self, event: Event) -> bool {
+        let state = &mut *lock(&self.state);
+        match event {
+            Event::Output(stream, bytes) => {
+                state.live.extend_from_slice(&bytes[bytes.len().saturating_sub(LIVE_BYTES)..]);
+                state.live.drain(..state.live.len().saturating_sub(LIVE_BYTES));
+                let recording = if stream == Stream::Out { &mut state.out } else { &mut state.err };
+                recording.push(&bytes);
+                return recording.is_flooded();
+            }
+            Event::Note(note) => state.notes.push(note),
+            Event::Exited { exit, lingering } => {
+                (state.exit, state.lingered) = (Some(exit), lingering);
+                state.ended = (!lingering).then(Instant::now);
+            }
+        }
+        false
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        lock(&self.state).exit
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.exit().is_some()
+    }
+
+    pub fn is_running(&self) -> bool {
+        lock(&self.state).ended.is_none()
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        lock(&self.state).ended.unwrap_or_else(Instant::now) - self.started
+    }
+
+    /// True once, after the end, unless a result has told of it already.
+    pub fn announce_end(&self) -> bool {
+        let mut state = lock(&self.state);
+        state.ended.is_some() && !std::mem::replace(&mut state.end_is_known, true)
+    }
+
+    pub fn status(&self) -> String {
+        let state = lock(&self.state);
+        match state.exit {
+            _ if state.ended.is_none() => "[status: running]".to_owned(),
+            _ if state.killed => "[status: killed]".to_owned(),
+            // The shell's code says nothing about how they ended.
+            _ if state.lingered => "[status: completed]".to_owned(),
+            Some(Exit::Code(code)) => format!("[status: completed, exit code: {code}]"),
+            Some(Exit::Signal(number)) => format!("[status: killed, signal: {number}]"),
+            None => "[status: killed]".to_owned(),
+        }
+    }
+
+    pub async fn until(&self, done: impl Fn(&Self) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if done(self) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub async fn kill(&self) {
+        if self.is_running() {
+            lock(&self.state).killed = true;
+            self.stop.cancel();
+            let _ = timeout(KILL_PATIENCE, self.until(|job| !job.is_running())).await;
+        }
+    }
+
+    /// Waits until `done`, showing the output as it comes.
+    pub async fn attend(
+        &self,
+        context: &Context,
+        mut deadline: watch::Receiver<Instant>,
+        done: fn(&Self) -> bool,
+    ) -> Wait {
+        let out_of_time = async {
+            loop {
+                let at = *deadline.borrow_and_update();
+                tokio::select! {
+                    () = sleep_until(at) => return,
+                    Ok(()) = deadline.changed() => {}
+                }
+            }
+        };
+        let show_live = async {
+            loop {
+                self.until(|job| !lock(&job.state).live.is_empty()).await;
+                self.show(context);
+                sleep(LIVE_INTERVAL).await;
+            }
+        };
+        let wait = tokio::select! {
+            biased;
+            () = self.until(done) => Wait::Done,
+            () = context.cancel.cancelled() => Wait::Cancelled,
+            () = out_of_time => Wait::OutOfTime,
+            never = show_live => never,
+        };
+        self.show(context);
+        wait
+    }
+
+    fn show(&self, context: &Context) {
+        let bytes: Vec<u8> = {
+            let live = &mut lock(&self.state).live;
+            live.drain(..whole_characters(live)).collect()
+        };
+        if !bytes.is_empty() {
+            context.host.progress(&context.call_id, &lean(&decode(&bytes)));
+        }
+    }
+
+    /// What it printed since the last call.
+    pub fn take(&self) -> Printed {
+        let state = &mut *lock(&self.state);
+        let finished = state.ended.is_some();
+        let ((mut text, out_lines), (err, err_lines)) = (state.out.take(finished), state.err.take(finished));
+        if !err.is_empty() {
+            text += if text.is_empty() { "[stderr]\n" } else { "\n[stderr]\n" };
+            text += &err;
+        }
+        state.live.clear();
+        let mut notes = std::mem::take(&mut state.notes);
+        // A pipe hides a failure's exit code, but a file that was merely read may quote any error.
+        let suspect = if state.exit == Some(Exit::Code(0)) && is_read(&self.command) { &err } else { &text };
+        notes.extend(self.sandbox_network.and_then(|network| blocked_hint(suspect, network)));
+        Printed { text, lines: out_lines + err_lines, notes }
+    }
+
+    /// The result of `job_output` and `job_kill`.
+    pub fn news(&self, id: String) -> Output {
+        self.announce_end();
+        let Printed { text, lines, notes } = self.take();
+        let text = if text.is_empty() { "(no new output)".to_owned() } else { text };
+        let exit = self.exit().and_then(Exit::code).filter(|_| !self.is_running());
+        let job = self.is_running().then_some(id);
+        Output::text([vec![text], notes, vec![self.status()]].concat().join("\n")).with(Detail::Command {
+            exit,
+            lines,
+            job,
+        })
+    }
+}

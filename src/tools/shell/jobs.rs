@@ -1,0 +1,169 @@
+//! One agent's commands: those that a call is waiting for, and the background jobs.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::job::{Job, Wait};
+use crate::tools::Context;
+use crate::workspace::Place;
+use crate::workspace::process::{Environment, Launch, Launcher, Local};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// What the user's `+` and `-` add to and take from a wait.
+const TIME_STEP: Duration = Duration::from_secs(60);
+
+pub struct Jobs {
+    pub(super) place: Arc<Place>,
+    launcher: Arc<dyn Launcher>,
+    /// Job `bash-1` is the first.
+    background: Mutex<Vec<Arc<Job>>>,
+    /// When each waiting call gives up, by call id.
+    deadlines: Mutex<HashMap<String, watch::Sender<Instant>>>,
+    /// The parent of every command's stop token.
+    dropped: CancellationToken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobInfo {
+    pub id: String,
+    pub command: String,
+    pub running: bool,
+    pub elapsed: Duration,
+}
+
+impl Jobs {
+    /// Commands run on this machine. Sandboxed ones keep their tools' caches in `cache_folder`.
+    pub fn new(place: Arc<Place>, environment: Environment, cache_folder: PathBuf) -> Arc<Self> {
+        Self::on(place, Arc::new(Local::new(environment, cache_folder)))
+    }
+
+    /// Commands run wherever `launcher` starts them.
+    pub fn on(place: Arc<Place>, launcher: Arc<dyn Launcher>) -> Arc<Self> {
+        let (background, deadlines, dropped) = Default::default();
+        Arc::new(Self { place, launcher, background, deadlines, dropped })
+    }
+
+    pub fn list(&self) -> Vec<JobInfo> {
+        let info = |(id, job): (String, Arc<Job>)| JobInfo {
+            id,
+            command: job.command.clone(),
+            running: job.is_running(),
+            elapsed: job.elapsed(),
+        };
+        self.all().into_iter().map(info).collect()
+    }
+
+    pub fn any_running(&self) -> bool {
+        lock(&self.background).iter().any(|job| job.is_running())
+    }
+
+    /// A line for the model about each job that has ended without its knowing.
+    pub fn take_news(&self) -> Vec<String> {
+        let line = |(id, job): (String, Arc<Job>)| {
+            let command: String = job.command.lines().next().unwrap_or_default().chars().take(80).collect();
+            format!("background job {id} ({command}) finished {}. Read it with job_output.", job.status())
+        };
+        self.all().into_iter().filter(|(_, job)| job.announce_end()).map(line).collect()
+    }
+
+    /// False if no such job is running.
+    pub async fn kill(&self, id: &str) -> bool {
+        let Some((_, job)) = self.find(id).ok().filter(|(_, job)| job.is_running()) else { return false };
+        job.kill().await;
+        true
+    }
+
+    pub async fn stop_all(&self) {
+        futures_util::future::join_all(self.all().iter().map(|(_, job)| job.kill())).await;
+    }
+
+    pub fn more_time(&self, call_id: &str) {
+        self.move_deadline(call_id, |deadline| deadline + TIME_STEP);
+    }
+
+    pub fn less_time(&self, call_id: &str) {
+        self.move_deadline(call_id, |deadline| deadline.checked_sub(TIME_STEP).unwrap_or_else(Instant::now));
+    }
+
+    /// Ends the call now, and lets its command go on as a job.
+    pub fn background(&self, call_id: &str) {
+        self.move_deadline(call_id, |_| Instant::now());
+    }
+
+    fn move_deadline(&self, call_id: &str, to: impl FnOnce(Instant) -> Instant) {
+        if let Some(deadline) = lock(&self.deadlines).get(call_id) {
+            deadline.send_modify(|deadline| *deadline = to(*deadline));
+        }
+    }
+
+    pub(super) async fn start(&self, launch: Launch) -> Result<Arc<Job>> {
+        Job::start(&*self.launcher, launch, &self.place.spill, self.dropped.child_token()).await
+    }
+
+    /// Makes a command a background job, and returns its id.
+    pub(super) fn adopt(&self, job: Arc<Job>) -> String {
+        let mut background = lock(&self.background);
+        background.push(job);
+        id(background.len())
+    }
+
+    /// Waits on behalf of a call, whose time the user can change meanwhile.
+    pub(super) async fn attend(
+        &self,
+        job: &Job,
+        context: &Context,
+        limit: Duration,
+        done: fn(&Job) -> bool,
+    ) -> Wait {
+        let (sender, deadline) = watch::channel(Instant::now() + limit);
+        {
+            let mut deadlines = lock(&self.deadlines);
+            deadlines.retain(|_, deadline| !deadline.is_closed());
+            deadlines.insert(context.call_id.clone(), sender);
+        }
+        job.attend(context, deadline, done).await
+    }
+
+    /// A bare number will do for an id.
+    pub(super) fn find(&self, wanted: &str) -> Result<(String, Arc<Job>)> {
+        let wanted = wanted.trim();
+        let full = wanted.parse().map_or_else(|_| wanted.to_lowercase(), id);
+        let all = self.all();
+        match all.iter().find(|(id, _)| *id == full) {
+            Some(found) => Ok(found.clone()),
+            None if all.is_empty() => bail!("no job \"{wanted}\"; none has started since deepcode did"),
+            None => bail!("no job \"{wanted}\"; the latest is {}", id(all.len())),
+        }
+    }
+
+    fn all(&self) -> Vec<(String, Arc<Job>)> {
+        (1..).map(id).zip(lock(&self.background).iter().cloned()).collect()
+    }
+}
+
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        self.dropped.cancel();
+    }
+}
+
+fn id(number: usize) -> String {
+    format!("bash-{number}")
+}
+
+/// The wait that the model asked for, within what is allowed.
+pub(super) fn time_limit(milliseconds: Option<f64>, default: Duration) -> Duration {
+    let asked = milliseconds.filter(|milliseconds| *milliseconds > 0.0);
+    asked.map_or(default, |milliseconds| Duration::from_millis(milliseconds as u64).min(LONGEST_WAIT))
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

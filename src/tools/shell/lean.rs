@@ -1,0 +1,120 @@
+//! Makes a command's bytes into text, and that text into what a terminal would have left on the screen.
+
+use std::fmt::Write;
+
+use encoding_rs::{Encoding, UTF_16LE};
+
+/// A run of identical lines this long becomes one line and a count.
+const LONG_RUN: usize = 10;
+
+/// UTF-8 where it is valid; UTF-16, as Windows programs print it; else replacement characters.
+pub fn decode(bytes: &[u8]) -> String {
+    match utf16(bytes) {
+        Some(encoding) => encoding.decode(bytes).0.into_owned(),
+        None => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+fn utf16(bytes: &[u8]) -> Option<&'static Encoding> {
+    let marked = Encoding::for_bom(bytes).filter(|(_, length)| *length == 2).map(|(encoding, _)| encoding);
+    let pairs = bytes.as_chunks::<2>().0;
+    let ascii = |[low, high]: &[u8; 2]| *low != 0 && *high == 0;
+    marked.or((pairs.len() >= 4 && pairs.iter().take(8).all(ascii)).then_some(UTF_16LE))
+}
+
+/// The length of `bytes` without a last character that is still incomplete.
+pub fn whole_characters(bytes: &[u8]) -> usize {
+    let end = &bytes[bytes.len().saturating_sub(3)..];
+    let unfinished = end.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    let may_go_on = str::from_utf8(unfinished).is_err_and(|error| error.error_len().is_none());
+    bytes.len() - if may_go_on { unfinished.len() } else { 0 }
+}
+
+/// Strips escape sequences, keeps the last state of each progress line, and folds long runs.
+pub fn lean(text: &str) -> String {
+    let plain = without_escapes(text);
+    let mut lines = plain.split_inclusive('\n').map(last_state).peekable();
+    let mut result = String::new();
+    while let Some((line, end)) = lines.next() {
+        let mut count = 1;
+        while lines.next_if_eq(&(line, end)).is_some() {
+            count += 1;
+        }
+        if count >= LONG_RUN {
+            let _ = writeln!(result, "{line}\n[the line above appears {count} times in a row]");
+        } else {
+            (0..count).for_each(|_| result.extend([line, end]));
+        }
+    }
+    result
+}
+
+/// A line's final content, and its ending.
+fn last_state(line: &str) -> (&str, &str) {
+    let (line, end) = line.strip_suffix('\n').map_or((line, ""), |line| (line, "\n"));
+    (line.rsplit('\r').find(|state| !state.trim().is_empty()).unwrap_or(line.trim_matches('\r')), end)
+}
+
+fn without_escapes(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text.chars().peekable();
+    while let Some(character) = rest.next() {
+        match character {
+            '\x1b' => match rest.next_if(|next| (' '..='~').contains(next)) {
+                Some('[') => {
+                    while rest.next_if(|next| (' '..='?').contains(next)).is_some() {}
+                    // A move to the first column redraws the line, as a carriage return does.
+                    if rest.next_if(|next| ('@'..='~').contains(next)) == Some('G') {
+                        plain.push('\r');
+                    }
+                }
+                // A title or link. An unterminated one takes no more than its line.
+                Some(']') => {
+                    while rest.next_if(|next| !"\x07\x1b\n".contains(*next)).is_some() {}
+                    rest.next_if_eq(&'\x07');
+                }
+                Some('(' | ')') => drop(rest.next_if(char::is_ascii_alphanumeric)),
+                _ => {}
+            },
+            '\x08' if !plain.ends_with('\n') => drop(plain.pop()),
+            _ => plain.push(character),
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn noise_goes_and_content_stays() {
+        for (printed, kept) in [
+            ("\x1b[1;31merror\x1b[0m: x\x1b(B\n", "error: x\n"),
+            ("\x1b]8;;file:///a\x1b\\a.rs\x1b]8;;\x1b\\\n", "a.rs\n"),
+            ("\x1b]0;never ended\nnext\n", "\nnext\n"),
+            (" 10%\r 50%\r100%\ndone\n", "100%\ndone\n"),
+            ("1/2\x1b[2K\x1b[1G2/2\r   \r\n", "2/2\n"),
+            ("a\r\n\r\nb\r\n", "a\n\nb\n"),
+            ("wait |\x08/\x08ok", "wait ok"),
+            ("x\nx\nx\n  \n", "x\nx\nx\n  \n"),
+            (&format!("a\n{}b", "y\n".repeat(40)), "a\ny\n[the line above appears 40 times in a row]\nb"),
+        ] {
+            assert_eq!(lean(printed), kept, "{printed:?}");
+        }
+    }
+
+    #[test]
+    fn s6_any_bytes_become_text() {
+        assert_eq!(decode(b"\xff\xfeo\0k\0"), "ok");
+        assert_eq!(decode(b"d\0o\0n\0e\0\r\0\n\0"), "done\r\n");
+        assert_eq!(decode(b"a.txt\0b.txt\0"), "a.txt\0b.txt\0");
+    }
+
+    #[test]
+    fn s6_a_character_is_not_split_between_reads() {
+        let bytes = "a😀".as_bytes();
+        assert_eq!([1, 2, 3, 4, 5].map(|length| whole_characters(&bytes[..length])), [1, 1, 1, 1, 5]);
+        assert_eq!(whole_characters(b"a\xff"), 2);
+    }
+}

@@ -1,0 +1,53 @@
+//! The variables that a child gets: ours, with the settings' laid over them and our keys taken out.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+
+use tokio::process::Command;
+
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    /// `None` removes the variable.
+    changes: Arc<BTreeMap<OsString, Option<OsString>>>,
+}
+
+impl Environment {
+    pub fn new(settings: &Settings) -> Self {
+        let is_key = |value: &OsStr| {
+            let value = value.to_string_lossy();
+            !value.is_empty() && settings.secrets.iter().any(|secret| secret.expose() == value.trim())
+        };
+        let copies = std::env::vars_os().filter(|(_, value)| is_key(value)).map(|(name, _)| (name, None));
+        let set = settings.env.iter().map(|(name, value)| (name.into(), Some(value.into())));
+        let hidden = settings.hidden_variables.iter().map(|name| (name.into(), None));
+        Self { changes: Arc::new(copies.chain(set).chain(hidden).collect()) }
+    }
+
+    /// Whether the settings decide this variable, so that no default of ours should.
+    pub(super) fn sets(&self, name: &str) -> bool {
+        self.changes.contains_key(OsStr::new(name))
+    }
+
+    /// The value that a child would see.
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        self.changes.get(OsStr::new(name)).cloned().unwrap_or_else(|| std::env::var_os(name))
+    }
+}
+
+/// Every child of the program starts here.
+pub fn command(program: impl AsRef<OsStr>, environment: &Environment) -> Command {
+    let program = program.as_ref();
+    // Windows itself finds only `.exe` files. Given the full path of a `.cmd`, std quotes for cmd.exe.
+    let found = cfg!(windows).then(|| which::which_in_global(program, environment.get("PATH")).ok()?.next());
+    let mut command = Command::new(found.flatten().map_or_else(|| program.to_owned(), OsString::from));
+    for (name, value) in environment.changes.iter() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command
+}
