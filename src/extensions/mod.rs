@@ -1,1 +1,24 @@
-//! What users add: instructions, memory, skills, hooks, MCP servers and scripts.
+//! What users add: instructions, memory, named agents, skills, hooks, MCP servers, notify and the status line.
+//!
+//! Invariant: none of it touches the system prompt or makes a model request. What the model must know
+//! arrives as a [`Note`], so the cached prefix survives any change.
+
+pub mod agents;
+pub mod front_matter;
+pub mod hooks;
+pub mod instructions;
+pub mod manual;
+pub mod mcp;
+pub mod memory;
+pub mod notify;
+mod origin;
+pub mod skills;
+pub mod statusline;
+mod text;
+
+/// Text for the model under a stable key. The engine appends it when it differs from what that key last said.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub key: String,
+    pub text: String,
+}

@@ -1,0 +1,103 @@
+//! Translates our tools to Claude Code's names and parameters, which hooks are written for, and back.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::ToolUse;
+use crate::extensions::text::typed_path;
+
+/// Tool, our parameter, theirs.
+const PARAMETERS: [(&str, &str, &str); 4] = [
+    ("bash", "timeoutMs", "timeout"),
+    ("bash", "unsandboxed", "dangerouslyDisableSandbox"),
+    ("grep", "include", "glob"),
+    ("skill", "name", "skill"),
+];
+
+/// Every name that a matcher may know the tool by. The first is the one that hooks are told.
+pub fn names(ours: &str) -> Vec<&str> {
+    let theirs: &[&str] = match ours {
+        "bash" => &["Bash"],
+        "read" | "read_image" => &["Read"],
+        "write" => &["Write"],
+        "edit" => &["Edit"],
+        "glob" => &["Glob"],
+        "grep" => &["Grep"],
+        "job_output" => &["BashOutput", "TaskOutput"],
+        "job_kill" => &["KillShell", "TaskStop"],
+        "todo_write" => &["TodoWrite"],
+        "web_search" => &["WebSearch"],
+        "web_fetch" => &["WebFetch"],
+        "skill" => &["Skill"],
+        "subagent" => &["Task", "Agent"],
+        "ask_user_question" => &["AskUserQuestion"],
+        "exit_plan_mode" => &["ExitPlanMode"],
+        _ => &[],
+    };
+    theirs.iter().copied().chain([ours]).collect()
+}
+
+pub fn input(tool: ToolUse, home: &Path, cwd: &Path) -> Value {
+    let mut input = renamed(tool.name, tool.arguments.clone(), |ours, theirs| (ours, theirs));
+    // An MCP tool's paths may mean anything.
+    if names(tool.name).len() > 1 {
+        for key in ["file_path", "path"] {
+            if let Some(Value::String(path)) = input.get_mut(key) {
+                *path = without_dots(&typed_path(home, cwd, path)).to_string_lossy().into_owned();
+            }
+        }
+    }
+    if let ("web_search", Some(queries)) = (tool.name, input["queries"].as_array()) {
+        input["query"] = queries.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n").into();
+    }
+    input
+}
+
+/// A hook's `updatedInput`, as our tool takes it.
+pub fn arguments(tool: &str, input: Value) -> Value {
+    let mut arguments = renamed(tool, input, |ours, theirs| (theirs, ours));
+    if tool == "web_search"
+        && let Some(Value::String(query)) =
+            arguments.as_object_mut().and_then(|fields| fields.remove("query"))
+    {
+        arguments["queries"] = query.lines().collect();
+    }
+    arguments
+}
+
+pub fn response(tool: &str, input: &Value, output: &str) -> Value {
+    match tool {
+        "bash" => json!({"stdout": output, "stderr": "", "interrupted": false}),
+        "write" | "edit" => json!({"filePath": input["file_path"], "success": true, "output": output}),
+        _ => json!({"success": true, "output": output}),
+    }
+}
+
+type Direction = fn(&'static str, &'static str) -> (&'static str, &'static str);
+
+fn renamed(tool: &str, mut value: Value, direction: Direction) -> Value {
+    if let Value::Object(fields) = &mut value {
+        for (_, ours, theirs) in PARAMETERS.into_iter().filter(|parameter| parameter.0 == tool) {
+            let (from, to) = direction(ours, theirs);
+            if let Some(moved) = fields.shift_remove(from) {
+                fields.insert(to.to_owned(), moved);
+            }
+        }
+    }
+    value
+}
+
+/// A hook that guards a folder compares prefixes, so `..` must not hide where a path leads.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            clean = clean.canonicalize().unwrap_or(clean);
+            clean.pop();
+        } else {
+            clean.push(part);
+        }
+    }
+    clean
+}

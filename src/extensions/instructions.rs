@@ -1,0 +1,182 @@
+//! Finds the `AGENTS.md` files that apply, from the most general to the most particular.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
+
+use super::origin::{Origin, is_absent, is_document};
+use super::text::{head, typed_path, with_tilde};
+use super::{Note, agents};
+use crate::settings::{Dirs, Settings, read_text};
+
+const MAX_FILE_BYTES: usize = 64 << 10;
+const MAX_IMPORTS: usize = 32;
+const MAX_IMPORT_DEPTH: usize = 5;
+
+/// The notes that a conversation opens with, the files that they came from, and warnings.
+pub fn opening(settings: &Settings) -> (Vec<Note>, Vec<PathBuf>, Vec<String>) {
+    let dirs = &settings.dirs;
+    let mut reader = Reader::new(dirs);
+    reader.first_of(Origin::User, &dirs.config, &["AGENTS.md", "agents.md", "Agents.md"]);
+    for folder in agents::folders(settings) {
+        reader.first_of(Origin::User, &folder, &["AGENTS.md"]);
+    }
+    if reader.notes.is_empty() {
+        reader.first_of(Origin::User, &dirs.home, &[".claude/CLAUDE.md"]);
+    }
+    for folder in folders_down_to(&dirs.project, &dirs.cwd) {
+        reader.folder(folder, &["AGENTS.md", "agents.md", "Agents.md"]);
+    }
+    (reader.notes, reader.files, reader.warnings)
+}
+
+/// The instructions of the folders that lead to `touched`, beyond those of [`opening`].
+pub fn deeper(dirs: &Dirs, touched: &Path) -> Vec<Note> {
+    let Some(real) = touched.ancestors().find_map(|path| path.canonicalize().ok()) else { return Vec::new() };
+    let mut reader = Reader::new(dirs);
+    // A dependency's instructions are for those who work on it.
+    let vendored = |folder: &&Path| {
+        ["node_modules", "site-packages", "vendor", ".git"].iter().any(|name| folder.ends_with(name))
+    };
+    let below =
+        folders_down_to(&dirs.project, &real).into_iter().filter(|folder| !dirs.cwd.starts_with(folder));
+    for folder in below.take_while(|folder| !vendored(folder)).filter(|folder| folder.is_dir()) {
+        // Only the exact name: `docs/agents.md` is usually a page about agents.
+        reader.folder(folder, &["AGENTS.md"]);
+    }
+    reader.notes
+}
+
+/// From `root` to `end`, both included; none if `end` is elsewhere.
+fn folders_down_to<'a>(root: &Path, end: &'a Path) -> Vec<&'a Path> {
+    let mut folders: Vec<_> = end.ancestors().take_while(|folder| folder.starts_with(root)).collect();
+    folders.reverse();
+    folders
+}
+
+struct Reader<'a> {
+    dirs: &'a Dirs,
+    /// Real paths: a file that is linked or imported twice is sent once.
+    seen: HashSet<PathBuf>,
+    imports: usize,
+    notes: Vec<Note>,
+    files: Vec<PathBuf>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(dirs: &'a Dirs) -> Self {
+        Self {
+            dirs,
+            seen: HashSet::new(),
+            imports: 0,
+            notes: Vec::new(),
+            files: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn folder(&mut self, folder: &Path, spellings: &[&str]) {
+        let mut found = false;
+        for names in [spellings, &[".deepagents/AGENTS.md"], &[".deepcode/AGENTS.md"]] {
+            found |= self.first_of(Origin::Project, folder, names);
+        }
+        if !found {
+            for name in ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"] {
+                self.first_of(Origin::Project, folder, &[name]);
+            }
+        }
+    }
+
+    /// Whether one of the names held instructions.
+    fn first_of(&mut self, origin: Origin, folder: &Path, names: &[&str]) -> bool {
+        names.iter().map(|name| folder.join(name)).any(|path| path.exists() && self.add(origin, &path, 0))
+    }
+
+    fn add(&mut self, origin: Origin, path: &Path, depth: usize) -> bool {
+        self.try_add(origin, path, depth).unwrap_or_else(|error| {
+            if !is_absent(&error) {
+                self.warnings.push(format!("{} is left out: {error}", self.show(path)));
+            }
+            false
+        })
+    }
+
+    fn try_add(&mut self, origin: Origin, path: &Path, depth: usize) -> io::Result<bool> {
+        if self.seen.contains(&path.canonicalize()?) {
+            return Ok(true);
+        }
+        let real = origin.admit(self.dirs, path)?;
+        let whole = read_text(&real)?;
+        let mut text = whole.trim().to_owned();
+        if text.is_empty() {
+            return Ok(false);
+        }
+        let shown = self.show(path);
+        if let Some(start) = head(&text, MAX_FILE_BYTES) {
+            self.warnings.push(format!("{shown} is over 64 KiB; the model must read the rest itself"));
+            text = format!(
+                "{start}\n\n[Cut here. Read the file from line {} for the rest.]",
+                start.lines().count()
+            );
+        }
+        self.seen.insert(real.clone());
+        self.files.push(path.to_owned());
+        let key = format!("instructions:{}", path.display());
+        self.notes.push(Note { key, text: format!("Instructions from {shown}:\n\n{text}") });
+
+        for import in imports(&text) {
+            let target = typed_path(&self.dirs.home, real.parent().unwrap_or(&real), &import);
+            // Anything else stays a mention, which the model may read with permission.
+            if !is_document(&target) || !target.is_file() {
+                continue;
+            }
+            if depth >= MAX_IMPORT_DEPTH || self.imports >= MAX_IMPORTS {
+                let limit = format!("imports stop at {MAX_IMPORTS} files, {MAX_IMPORT_DEPTH} deep");
+                self.warnings.push(format!("@{import} in {shown} is left out: {limit}"));
+                break;
+            }
+            self.imports += 1;
+            self.add(origin, &target, depth + 1);
+        }
+        Ok(true)
+    }
+
+    fn show(&self, path: &Path) -> String {
+        path.strip_prefix(&self.dirs.cwd)
+            .map_or_else(|_| with_tilde(self.dirs, path), |p| p.display().to_string())
+    }
+}
+
+/// Claude Code's `@path` mentions, outside code.
+fn imports(markdown: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    if !markdown.contains('@') {
+        return found;
+    }
+    let mut in_code = false;
+    for event in TextMergeStream::new(Parser::new(markdown)) {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => in_code = true,
+            Event::End(TagEnd::CodeBlock) => in_code = false,
+            Event::Text(text) if !in_code => found.extend(
+                text.split(|c: char| c.is_whitespace() || "(),;，。、（）".contains(c))
+                    .filter_map(|word| word.strip_prefix('@'))
+                    .map(|path| path.trim_end_matches(['.', ':', '!', '?']).to_owned()),
+            ),
+            _ => {}
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn imports_are_mentions_outside_code() {
+        let text = "See @docs/a_b.md, (@~/c.md) and me@d.md.\n\n- @e.md.\n\n`@f.md`\n\n```\n@g.md\n```\n";
+        assert_eq!(super::imports(text), ["docs/a_b.md", "~/c.md", "e.md"]);
+    }
+}

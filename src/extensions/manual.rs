@@ -1,0 +1,10 @@
+//! The manual: the pages of `docs/`, compiled in.
+
+use include_dir::{Dir, include_dir};
+
+pub(super) static DOCS: Dir = include_dir!("$CARGO_MANIFEST_DIR/docs");
+
+/// Each page's name, such as `hooks`, and its Markdown.
+pub fn pages() -> impl Iterator<Item = (&'static str, &'static str)> {
+    DOCS.files().filter_map(|file| Some((file.path().to_str()?.strip_suffix(".md")?, file.contents_utf8()?)))
+}

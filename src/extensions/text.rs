@@ -1,0 +1,36 @@
+//! Short forms of paths and text.
+
+use std::path::{Path, PathBuf};
+
+use crate::settings::Dirs;
+
+/// `~/…` for a path under the home folder.
+pub fn with_tilde(dirs: &Dirs, path: &Path) -> String {
+    path.strip_prefix(&dirs.home)
+        .map_or(path.to_owned(), |rest| Path::new("~").join(rest))
+        .display()
+        .to_string()
+}
+
+/// A path as a user typed it: from `~`, from `base`, or absolute.
+pub fn typed_path(home: &Path, base: &Path, typed: &str) -> PathBuf {
+    Path::new(typed).strip_prefix("~").map_or_else(|_| base.join(typed), |rest| home.join(rest))
+}
+
+/// At most `limit` characters, the last of them `…` if any were dropped.
+pub fn clip(text: &str, limit: usize) -> String {
+    if text.len() <= limit || text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The whole lines that fit in `max_bytes`, or `None` if everything fits.
+pub fn head(text: &str, max_bytes: usize) -> Option<&str> {
+    let cut = (text.len() > max_bytes).then(|| &text[..text.floor_char_boundary(max_bytes)])?;
+    Some(cut.rsplit_once('\n').map_or(cut, |(lines, _)| lines))
+}
