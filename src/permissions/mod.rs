@@ -1,5 +1,21 @@
 //! Decides whether a call runs, asks or is refused. No I/O beyond resolving paths.
+//!
+//! A call becomes steps, each with its effects (`shell`, `effect`). Each effect is placed and weighed
+//! (`places`, `need`), the rules and the mode decide each step (`decide`), and the strictest wins (`judge`).
 
+mod always;
+mod confine;
+mod decide;
+mod effect;
+mod judge;
+mod need;
+mod places;
+mod rule;
+mod rules;
+mod shell;
 mod verdict;
 
+pub use judge::judge;
+pub use places::is_env_file;
+pub use rules::{Rules, starting_mode};
 pub use verdict::*;

@@ -48,6 +48,8 @@ pub struct Judgement {
     pub left_open: bool,
     /// Files and folders that the call names as ones it changes.
     pub changes: Vec<PathBuf>,
+    /// Files whose content a command prints.
+    pub reads: Vec<PathBuf>,
 }
 
 /// One simple command, or the whole of any other call.

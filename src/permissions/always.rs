@@ -1,0 +1,67 @@
+//! The short rules that "always allow" saves. They never hold a script's body or an argument that could be a secret.
+
+use std::path::Path;
+
+use super::decide::Call;
+use super::effect::{Effect, Step};
+use super::need::Need;
+
+/// After these words the next one says what really runs: `npm run build`, `python -m pytest`.
+const LEADS_ON: [&str; 10] = ["run", "exec", "-m", "x", "dlx", "compose", "pr", "issue", "tool", "pip"];
+/// How interpreters are told where their script is.
+const SCRIPT_FLAGS: [&str; 4] = ["-m", "-c", "-e", "-"];
+
+/// `None` where no rule can describe the step.
+pub fn rules_for(call: &Call, step: &Step, needs: &[Need]) -> Option<Vec<String>> {
+    let narrow: Option<Vec<_>> = call.unmet(needs).map(|need| rule_for(call, need)).collect();
+    let hidden = step.effects.iter().any(|effect| matches!(effect, Effect::Hidden(_)));
+    narrow.or_else(|| command_rule(&step.words).filter(|_| !hidden).map(|rule| vec![rule]))
+}
+
+fn rule_for(call: &Call, need: &Need) -> Option<String> {
+    match (need.effect, need.scope?) {
+        (Effect::Network(_), _) if call.is_shell => None,
+        (Effect::MutateGit, _) => None,
+        (Effect::Network(Some(host)), _) => Some(format!("WebFetch(domain:{host})")),
+        (Effect::Network(None) | Effect::External, _) => Some(call.tool.to_owned()),
+        (_, "read-out-cwd") => {
+            let real = need.real()?;
+            let is_wide = |folder: &Path| call.rules.places.home.starts_with(folder);
+            let folder =
+                if real.is_dir() { real } else { real.parent().filter(|it| !is_wide(it)).unwrap_or(real) };
+            Some(format!("Read({})", pattern_for(folder)?))
+        }
+        (_, "write-out-cwd" | "delete-out-cwd") => Some(format!("Edit({})", pattern_for(need.real()?)?)),
+        (_, scope) => Some(scope.to_owned()),
+    }
+}
+
+fn pattern_for(path: &Path) -> Option<String> {
+    let text = path.to_str().filter(|text| text.starts_with('/') && !text.contains('\\'))?;
+    Some(format!("/{}", globset::escape(text)))
+}
+
+fn command_rule(words: &[Option<String>]) -> Option<String> {
+    let mut known = words.iter().map_while(Option::as_deref);
+    let mut kept = vec![known.next().filter(|program| !program.contains('*'))?];
+    for word in known {
+        if !is_name(word) && !(kept.len() == 1 && SCRIPT_FLAGS.contains(&word)) {
+            break;
+        }
+        kept.push(word);
+        if !LEADS_ON.contains(&word) {
+            break;
+        }
+    }
+    Some(format!("Bash({}:*)", shlex::try_join(kept).ok()?))
+}
+
+/// A subcommand or a script, as opposed to a value.
+fn is_name(word: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_./:".contains(c);
+    word.starts_with(|c: char| c.is_ascii_lowercase() || c == '.')
+        && word.len() <= 40
+        && word.chars().all(is_plain)
+        && word.chars().filter(char::is_ascii_digit).count() <= 1
+        && !word.contains("://")
+}

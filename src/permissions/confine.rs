@@ -1,0 +1,110 @@
+//! Works out what the sandbox must let a command do.
+
+use std::path::PathBuf;
+
+use super::places::{RUN_LATER, RUN_LATER_IN_GIT, RUN_LATER_IN_HOME, resolve};
+use super::rule::{Rule, Target};
+use super::{Confinement, Rules};
+
+/// The sandbox of `accept` and `auto`.
+pub fn sandbox(rules: &Rules) -> Confinement {
+    let places = &rules.places;
+    let mut protected = Vec::new();
+    for folder in rules.workspaces() {
+        let git = folder.join(".git");
+        if git.is_file() {
+            protected.push(git);
+        } else {
+            protected.extend(RUN_LATER_IN_GIT.map(|name| git.join(name)));
+        }
+        protected.extend(RUN_LATER.map(|name| folder.join(name)));
+    }
+    if places.cwd != rules.root && places.cwd.starts_with(&rules.root) {
+        protected.extend(RUN_LATER.map(|name| places.cwd.join(name)));
+    }
+    let writable = near(rules);
+    let in_home = RUN_LATER_IN_HOME.iter().map(|name| places.home.join(name)).chain(places.ours.clone());
+    protected.extend(in_home.filter(|path| {
+        writable.iter().any(|folder| path.starts_with(folder)) && !rules.root.starts_with(path)
+    }));
+    let unreadable: Vec<_> = places.credentials().collect();
+    let mut confinement =
+        Confinement { network: false, writable, protected, unreadable, readable: Vec::new() };
+    narrow(&mut confinement, rules);
+    confinement
+}
+
+/// What deny rules impose on a command that otherwise runs free.
+pub fn imposed(rules: &Rules) -> Option<Confinement> {
+    if !rules.sandbox {
+        return None;
+    }
+    enforced(rules).next()?;
+    let everywhere = rules.root.ancestors().last().map(PathBuf::from);
+    let mut confinement =
+        Confinement { network: true, writable: Vec::from_iter(everywhere), ..Default::default() };
+    narrow(&mut confinement, rules);
+    Some(confinement)
+}
+
+/// The deny rules that a sandbox can hold a program to.
+pub fn enforced(rules: &Rules) -> impl Iterator<Item = &Rule> {
+    rules.deny.iter().filter(|rule| match &rule.target {
+        Target::Scope(scope) => {
+            !matches!(*scope, "mcp" | "query-git-log" | "delete-in-cwd" | "read-in-cwd" | "read-in-tmp")
+        }
+        Target::Edit(None) => true,
+        Target::Read(Some(pattern)) | Target::Edit(Some(pattern)) => {
+            rules.sandbox && pattern.fixed(rules).iter().any(|path| path.exists())
+        }
+        _ => false,
+    })
+}
+
+fn near(rules: &Rules) -> Vec<PathBuf> {
+    rules.workspaces().chain(&rules.places.temp).cloned().collect()
+}
+
+fn narrow(confinement: &mut Confinement, rules: &Rules) {
+    let denied =
+        |name: &str| rules.deny.iter().any(|rule| matches!(rule.target, Target::Scope(it) if it == name));
+    confinement.network &= !denied("network");
+    // A sandbox cannot tell deleting from writing.
+    if denied("write-out-cwd") || denied("delete-out-cwd") {
+        confinement.writable = near(rules);
+    }
+    if denied("write-in-tmp") {
+        forbid_writing(confinement, rules.places.temp.iter());
+    }
+    if denied("write-in-cwd") || rules.deny.iter().any(|rule| matches!(rule.target, Target::Edit(None))) {
+        forbid_writing(confinement, rules.workspaces());
+    }
+    if denied("mutate-git-log") {
+        confinement.protected.extend(rules.workspaces().map(|folder| folder.join(".git")));
+    }
+    // Programs need the system's own files, so this hides what is the user's.
+    if denied("read-out-cwd") && !rules.places.home.starts_with(&rules.root) {
+        confinement.unreadable.push(rules.places.home.clone());
+    }
+    for rule in rules.deny.iter() {
+        let (pattern, list) = match &rule.target {
+            Target::Read(Some(pattern)) => (pattern, &mut confinement.unreadable),
+            Target::Edit(Some(pattern)) => (pattern, &mut confinement.protected),
+            _ => continue,
+        };
+        list.extend(pattern.fixed(rules).iter().filter(|path| path.exists()).map(|path| resolve(path)));
+    }
+    let wanted = rules.readable.iter().chain(&rules.writable).filter(|path| !path.starts_with(&rules.root));
+    let is_hidden =
+        |path: &&PathBuf| confinement.unreadable.iter().any(|it| path.starts_with(it) && *path != it);
+    confinement.readable = wanted.chain(rules.workspaces()).filter(is_hidden).cloned().collect();
+}
+
+fn forbid_writing<'a>(confinement: &mut Confinement, folders: impl Iterator<Item = &'a PathBuf>) {
+    for folder in folders {
+        confinement.writable.retain(|writable| writable != folder);
+        if confinement.writable.iter().any(|writable| folder.starts_with(writable)) {
+            confinement.protected.push(folder.clone());
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Decides one step. Deny beats ask beats allow beats the mode.
+
+use super::effect::{Depth, Effect, Step};
+use super::need::{Need, Weight};
+use super::rule::{Rule, Target, names_tool, wildcard};
+use super::{Rules, Verdict, confine};
+use crate::settings::Mode;
+
+/// The call that a step belongs to.
+pub struct Call<'a> {
+    pub rules: &'a Rules,
+    pub tool: &'a str,
+    pub folded_tool: String,
+    pub is_shell: bool,
+    pub unsandboxed: bool,
+}
+
+/// Why a step got its verdict.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ground {
+    /// It needs no consent in this mode.
+    Harmless,
+    Allowed,
+    /// It runs because the sandbox holds it.
+    Sandboxed,
+    /// No rule speaks of it.
+    Open,
+    /// A rule or a guard stops it.
+    Stopped,
+}
+
+pub struct Decision {
+    pub verdict: Verdict,
+    pub ground: Ground,
+    pub by: String,
+    /// What the model can do about a refusal.
+    pub advice: Option<&'static str>,
+}
+
+impl Decision {
+    fn new(verdict: Verdict, ground: Ground, by: impl Into<String>) -> Self {
+        Self { verdict, ground, by: by.into(), advice: None }
+    }
+
+    fn refuse(by: impl Into<String>, advice: &'static str) -> Self {
+        Self { advice: Some(advice), ..Self::new(Verdict::Deny, Ground::Stopped, by) }
+    }
+}
+
+const DENIED: &str =
+    "the user forbids this, so do not try another way; go on without it, or say what you need";
+const HIDDEN: &str = "deny rules cannot be checked against it; write the command out in full";
+const PLANNING: &str = "plan mode only reads; finish exploring, then present your plan for approval";
+const NOT_ASKING: &str =
+    "nobody is asked in this mode; go on with reads and allowed calls, or say what you need";
+const NO_SHELL: &str = "this run has no shell beyond its allow list; use read, grep, glob, edit and write, \
+                        or say that the task needs -S, --mode accept or -y";
+
+impl Call<'_> {
+    pub fn decide(&self, step: &Step, needs: &[Need]) -> Decision {
+        let rules = self.rules;
+        if rules.withheld.contains(&self.tool) {
+            return Decision::refuse(
+                "--allow-fs-tools",
+                "this tool is switched off for this run; use the others",
+            );
+        }
+        if let Some(rule) = rules.deny.iter().find(|rule| self.touches(rule, step, needs)) {
+            return Decision::refuse(cite("deny", rule), DENIED);
+        }
+        let hidden = step.effects.iter().any(|effect| matches!(effect, Effect::Hidden(_)));
+        if hidden && let Some(rule) = rules.deny.iter().find(|rule| needs_the_command(rule)) {
+            return Decision::refuse(cite("deny", rule), HIDDEN);
+        }
+        let decision = self.consent(step, needs, hidden);
+        let changes = needs.iter().any(|need| need.effect.is_change() && need.weight > Weight::Free);
+        match rules.mode {
+            // An allow rule for edits must not end planning early.
+            Mode::Plan if changes || decision.verdict == Verdict::Ask => {
+                Decision::refuse("mode plan", PLANNING)
+            }
+            Mode::DontAsk if decision.verdict == Verdict::Ask => Decision::refuse("mode dontAsk", NOT_ASKING),
+            _ => decision,
+        }
+    }
+
+    fn consent(&self, step: &Step, needs: &[Need], hidden: bool) -> Decision {
+        let rules = self.rules;
+        let by_mode = format!("mode {}", rules.mode.name());
+        let asks = |rule: &&Rule| self.touches(rule, step, needs) || (hidden && needs_the_command(rule));
+        if (rules.mode != Mode::Yolo || rules.yolo_asks)
+            && let Some(rule) = rules.ask.iter().find(asks)
+        {
+            return Decision::new(Verdict::Ask, Ground::Stopped, cite("ask", rule));
+        }
+        if let Some(rule) = self.allowing(step, needs) {
+            return Decision::new(Verdict::Allow, Ground::Allowed, cite("allow", rule));
+        }
+        if rules.no_shell && self.is_shell && rules.mode != Mode::Yolo && runs_a_program(step) {
+            return Decision::refuse("no shell", NO_SHELL);
+        }
+        let opaque = step.effects.iter().any(Effect::is_opaque);
+        if opaque
+            && !rules.sandbox
+            && let Some(rule) = confine::enforced(rules).next()
+        {
+            let by = format!("{}, which nothing can enforce here", cite("deny", rule));
+            return Decision::new(Verdict::Ask, Ground::Stopped, by);
+        }
+        let heaviest = self.unmet(needs).map(|need| need.weight).max();
+        match (heaviest, rules.mode) {
+            (_, Mode::Yolo) | (None, _) => Decision::new(Verdict::Allow, Ground::Harmless, by_mode),
+            (Some(Weight::Guarded), _) => Decision::new(Verdict::Ask, Ground::Stopped, "built-in guard"),
+            (_, Mode::Accept | Mode::Auto) if self.is_shell && rules.sandbox && !self.unsandboxed => {
+                Decision::new(Verdict::Allow, Ground::Sandboxed, by_mode + ", in the sandbox")
+            }
+            _ => Decision::new(Verdict::Ask, Ground::Open, by_mode),
+        }
+    }
+
+    /// The needs that neither the mode nor a rule on scopes or paths meets.
+    pub fn unmet<'n>(&self, needs: &'n [Need<'n>]) -> impl Iterator<Item = &'n Need<'n>> {
+        needs.iter().filter(|need| !self.mode_meets(need) && self.rule_meeting(need).is_none())
+    }
+
+    fn mode_meets(&self, need: &Need) -> bool {
+        let rules = self.rules;
+        let accepts = matches!(rules.mode, Mode::Accept | Mode::Auto);
+        match need.weight {
+            Weight::Free => accepts || !rules.ask_all || need.scope.is_none() || rules.mode == Mode::Plan,
+            // With a sandbox at hand, a command's edits happen inside it.
+            Weight::Edit if accepts => !(self.is_shell && rules.sandbox),
+            Weight::Edit => rules.edits_allowed && need.scope == Some("write-in-cwd"),
+            Weight::Open | Weight::Guarded => false,
+        }
+    }
+
+    /// The allow rule that lets the whole step run.
+    fn allowing(&self, step: &Step, needs: &[Need]) -> Option<&Rule> {
+        let guards_met = || self.unmet(needs).all(|need| need.weight < Weight::Guarded);
+        let whole = self.rules.allow.iter().find(|rule| match &rule.target {
+            Target::Tool(name) if self.is_shell => names_tool(name, &self.folded_tool),
+            Target::Tool(name) => {
+                names_tool(name, &self.folded_tool) && guards_met() && needs.iter().all(is_near)
+            }
+            Target::Command(pattern) => pattern.matches(&step.words) && guards_met(),
+            _ => false,
+        });
+        whole.or_else(|| {
+            let by_rule = needs.iter().find_map(|need| self.rule_meeting(need))?;
+            self.unmet(needs).next().is_none().then_some(by_rule)
+        })
+    }
+
+    fn rule_meeting(&self, need: &Need) -> Option<&Rule> {
+        let rules = self.rules;
+        let changing = need.effect.is_change();
+        rules.allow.iter().find(|rule| match (&rule.target, need.real()) {
+            (_, real) if need.weight == Weight::Guarded => {
+                real.is_some_and(|real| rules.names_guarded(rule, real, changing))
+            }
+            (Target::Scope(scope), _) => need.scope == Some(scope),
+            (Target::Read(None), Some(_)) => !changing,
+            (Target::Edit(None), Some(_)) => changing && is_near(need),
+            (Target::Read(Some(pattern)), Some(real)) => !changing && pattern.matches(real, rules, false),
+            (Target::Edit(Some(pattern)), Some(real)) => changing && pattern.matches(real, rules, false),
+            (Target::Domain(domain), _) => {
+                !self.is_shell && matches!(need.effect, Effect::Network(Some(host)) if wildcard(domain, host))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether a deny or ask rule could apply. Doubt counts as yes.
+    fn touches(&self, rule: &Rule, step: &Step, needs: &[Need]) -> bool {
+        let rules = self.rules;
+        let on_path = |changing: bool, pattern: &Option<super::rule::PathPattern>| {
+            needs.iter().filter(|need| need.effect.is_change() == changing).any(|need| {
+                let Some((written, real)) = &need.path else { return false };
+                let Some(pattern) = pattern else { return true };
+                // The sandbox hides a denied file from a command's search; the grep tool skips it.
+                let reaches_inside = match need.effect {
+                    Effect::Read(Depth::Tree, _) => !rules.sandbox,
+                    effect => matches!(effect, Effect::Delete(_)),
+                };
+                pattern.matches(real, rules, true)
+                    || pattern.matches(written, rules, true)
+                    || (reaches_inside
+                        && pattern.fixed(rules).iter().any(|it| it.starts_with(real) && it.exists()))
+            })
+        };
+        match &rule.target {
+            Target::Scope(scope) => needs.iter().any(|need| need.may_be_in(scope)),
+            Target::Tool(name) => names_tool(name, &self.folded_tool),
+            Target::Command(pattern) => {
+                std::iter::once(&step.words).chain(&step.spellings).any(|words| pattern.may_match(words))
+            }
+            Target::Read(pattern) => on_path(false, pattern),
+            Target::Edit(pattern) => on_path(true, pattern),
+            Target::Domain(domain) => step.effects.iter().any(|effect| {
+                matches!(effect, Effect::Network(Some(host))
+                    if wildcard(domain, host) || wildcard(&format!("*.{domain}"), host))
+            }),
+        }
+    }
+}
+
+/// A rule that only names a tool does not let it change files outside the workspace.
+fn is_near(need: &Need) -> bool {
+    !need.effect.is_change() || need.weight <= Weight::Edit
+}
+
+/// `cd` is how a command says where to run, so it needs no place on an allow list.
+fn runs_a_program(step: &Step) -> bool {
+    step.words.first().is_some_and(|program| program.as_deref() != Some("cd"))
+        || step.effects.iter().any(Effect::is_opaque)
+}
+
+/// No sandbox enforces these; they hold only where the command can be read.
+fn needs_the_command(rule: &Rule) -> bool {
+    matches!(rule.target, Target::Command(_) | Target::Scope("delete-in-cwd"))
+}
+
+fn cite(list: &str, rule: &Rule) -> String {
+    format!("{list} rule {} ({})", rule.text, rule.source)
+}

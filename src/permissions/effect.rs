@@ -1,0 +1,65 @@
+//! What a call does, before any rule is applied.
+
+use std::path::PathBuf;
+
+/// A path is absolute. `None` is one that is only known when the command runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Read(Depth, Option<PathBuf>),
+    /// Reads files that a listing of the workspace names.
+    ReadListed,
+    Write(Option<PathBuf>),
+    Delete(Option<PathBuf>),
+    Network(Option<String>),
+    QueryGit,
+    MutateGit,
+    External,
+    /// Runs code whose effects we do not know. Holds the reason.
+    Runs(String),
+    /// We cannot even tell which command runs, so no rule can be checked.
+    Hidden(String),
+    /// Only a person may allow it.
+    Grave(String),
+}
+
+/// How much of a path a read reveals.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Depth {
+    Names,
+    Content,
+    /// Content that is printed as it is, so the model has seen the file.
+    Printed,
+    /// The content of everything below.
+    Tree,
+}
+
+/// One simple command or redirection, or the whole of any other call.
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    pub text: String,
+    /// The command for `Bash(…)` rules; `None` is a word that is not known yet. Empty where there is no command.
+    pub words: Vec<Option<String>>,
+    /// Other spellings that deny and ask rules also see: with its wrappers, without its folder or global flags.
+    pub spellings: Vec<Vec<Option<String>>>,
+    pub effects: Vec<Effect>,
+}
+
+impl Step {
+    pub fn new(text: impl Into<String>, effects: Vec<Effect>) -> Self {
+        Self { text: text.into(), effects, ..Self::default() }
+    }
+}
+
+impl Effect {
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::Read(..) | Self::ReadListed | Self::QueryGit)
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Self::Runs(_) | Self::Hidden(_))
+    }
+
+    pub fn is_change(&self) -> bool {
+        matches!(self, Self::Write(_) | Self::Delete(_) | Self::MutateGit)
+    }
+}

@@ -1,0 +1,140 @@
+//! Judges a whole call: the strictest of its steps, and the sandbox that it runs in.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::decide::{Call, Decision, Ground};
+use super::effect::{Depth, Effect, Step};
+use super::need::{Need, Weight};
+use super::{Action, Confinement, Judgement, Part, Rules, Verdict, always, confine, rule, shell};
+use crate::settings::Mode;
+
+const MAX_REASONS: usize = 4;
+
+pub fn judge(tool: &str, action: &Action, rules: &Rules) -> Judgement {
+    let call = Call {
+        rules,
+        tool,
+        folded_tool: rule::fold(tool),
+        is_shell: matches!(action, Action::Shell { .. }),
+        unsandboxed: matches!(action, Action::Shell { unsandboxed: true, .. }),
+    };
+    let steps = steps_of(tool, action, rules);
+    let (mut parts, mut grounds) = (Vec::new(), Vec::new());
+    let mut always = Some(Vec::new());
+    for step in &steps {
+        let needs: Vec<_> = step.effects.iter().map(|effect| Need::of(effect, rules)).collect();
+        let decision = call.decide(step, &needs);
+        if decision.verdict != Verdict::Allow || decision.ground == Ground::Sandboxed {
+            let more = always::rules_for(&call, step, &needs).filter(|_| decision.ground != Ground::Stopped);
+            always = always.zip(more).map(|(mut all, more)| {
+                all.extend(more);
+                all
+            });
+        }
+        grounds.push(decision.ground);
+        parts.push(part(&call, step, &needs, decision));
+    }
+
+    let effects = || steps.iter().flat_map(|step| &step.effects);
+    let verdict = parts.iter().map(|part| part.verdict).max().unwrap_or(Verdict::Allow);
+    let asks = verdict == Verdict::Ask;
+    let if_approved = if call.is_shell { confine::imposed(rules) } else { None };
+    let confined = verdict == Verdict::Allow && needs_sandbox(&call, &steps, &grounds);
+    let confinement: Option<Confinement> =
+        if confined { Some(confine::sandbox(rules)) } else { if_approved.clone() };
+    Judgement {
+        verdict,
+        parts,
+        read_only: effects()
+            .all(|it| it.only_reads() || (!call.is_shell && matches!(it, Effect::Network(_)))),
+        confinement,
+        if_approved,
+        always: distinct(always.filter(|_| asks).unwrap_or_default()),
+        left_open: asks && !grounds.contains(&Ground::Stopped),
+        changes: paths(effects(), |effect| match effect {
+            Effect::Write(path) | Effect::Delete(path) => path.as_ref(),
+            _ => None,
+        }),
+        reads: paths(effects(), |effect| match effect {
+            Effect::Read(Depth::Printed, path) => path.as_ref(),
+            _ => None,
+        }),
+    }
+}
+
+fn steps_of(tool: &str, action: &Action, rules: &Rules) -> Vec<Step> {
+    let on_file = |path, effect| Step::new(format!("{tool} {}", rules.show(path)), vec![effect]);
+    vec![match action {
+        Action::Shell { command, workdir, .. } => return shell::analyse(command, workdir, rules),
+        Action::Inert => Step::new(tool, Vec::new()),
+        Action::Read(path) => {
+            let depth = if tool == "glob" { Depth::Names } else { Depth::Content };
+            on_file(path, Effect::Read(depth, Some(path.clone())))
+        }
+        Action::Write(path) => on_file(path, Effect::Write(Some(path.clone()))),
+        Action::Network { host } => {
+            let host = host.as_ref().map(|host| host.trim_end_matches('.').to_lowercase());
+            let text = format!("{tool} {}", host.as_deref().unwrap_or_default());
+            Step::new(text.trim_end(), vec![Effect::Network(host)])
+        }
+        Action::External => Step::new(tool, vec![Effect::External]),
+    }]
+}
+
+fn needs_sandbox(call: &Call, steps: &[Step], grounds: &[Ground]) -> bool {
+    let rules = call.rules;
+    if !call.is_shell || !rules.sandbox || rules.mode == Mode::Yolo {
+        return false;
+    }
+    let reads_only = |step: &Step| step.effects.iter().all(Effect::only_reads);
+    let has = |effect: Effect| steps.iter().any(|step| step.effects.contains(&effect));
+    // A listed file may be a link to a credential. And an earlier sandboxed command may have
+    // planted a submodule, whose configuration `git status` would obey.
+    let doubtful =
+        has(Effect::ReadListed) || (matches!(rules.mode, Mode::Accept | Mode::Auto) && has(Effect::QueryGit));
+    grounds.contains(&Ground::Sandboxed) || (doubtful && steps.iter().all(reads_only))
+}
+
+fn part(call: &Call, step: &Step, needs: &[Need], decision: Decision) -> Part {
+    // What is free goes unsaid beside what is not, unless a rule may have singled it out.
+    let heaviest = needs.iter().map(|need| need.weight).max().unwrap_or(Weight::Free);
+    let mut telling: Vec<_> =
+        needs.iter().filter(|it| it.weight > Weight::Free || heaviest == Weight::Free).collect();
+    telling.sort_by_key(|need| std::cmp::Reverse(need.weight));
+    let mut reasons = distinct(telling.iter().map(|need| need.reason.clone()).collect());
+    if reasons.len() > MAX_REASONS {
+        let rest = reasons.split_off(MAX_REASONS - 1).len();
+        reasons.push(format!("and {rest} more"));
+    }
+    if call.unsandboxed && decision.ground == Ground::Open && call.rules.sandbox {
+        reasons.push("runs outside the sandbox".to_owned());
+    }
+    reasons.extend(decision.advice.map(str::to_owned));
+    // The sandbox keeps a command from the network and from other folders, and undo covers any file that a tool names.
+    let undoable = |need: &Need| match need.effect {
+        Effect::Write(_) if !call.is_shell => true,
+        Effect::Network(_) => !call.is_shell || decision.ground == Ground::Sandboxed,
+        _ => need.undoable,
+    };
+    Part {
+        text: step.text.clone(),
+        verdict: decision.verdict,
+        reasons,
+        undoable: needs.iter().all(undoable),
+        decided_by: decision.by,
+    }
+}
+
+fn paths<'a>(
+    effects: impl Iterator<Item = &'a Effect>,
+    pick: impl Fn(&'a Effect) -> Option<&'a PathBuf>,
+) -> Vec<PathBuf> {
+    distinct(effects.filter_map(pick).cloned().collect())
+}
+
+fn distinct<T: Clone + Eq + std::hash::Hash>(mut items: Vec<T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+    items
+}

@@ -1,0 +1,179 @@
+//! Where a path really leads, and which files are secret or would run code later.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::settings::Settings;
+
+const MAX_LINKS: u32 = 40;
+
+/// Wherever they are, these name programs that git, a shell, an editor or an agent will start.
+pub const RUN_LATER: [&str; 9] = [
+    ".deepcode",
+    ".deepagents",
+    ".mcp.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".envrc",
+    ".githooks",
+    ".husky",
+    ".vscode/tasks.json",
+];
+/// The same, inside `.git`. File tools keep out of all of it; git itself needs the rest.
+pub const RUN_LATER_IN_GIT: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "modules"];
+pub const RUN_LATER_IN_HOME: [&str; 13] = [
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".profile",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".gitconfig",
+    ".config/git",
+    ".config/fish",
+    ".config/autostart",
+    ".config/systemd",
+    "Library/LaunchAgents",
+];
+const CREDENTIALS_IN_HOME: [&str; 23] = [
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".config/gcloud",
+    ".config/gh",
+    ".docker/config.json",
+    ".netrc",
+    ".git-credentials",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".password-store",
+    ".local/share/keyrings",
+    "Library/Keychains",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".cache/huggingface/token",
+    ".bash_history",
+    ".zsh_history",
+];
+
+/// The fixed folders, with symlinks resolved.
+#[derive(Debug)]
+pub struct Places {
+    pub home: PathBuf,
+    /// Where the user started us.
+    pub cwd: PathBuf,
+    /// `addWorkingDirs`.
+    pub added: Vec<PathBuf>,
+    pub temp: Vec<PathBuf>,
+    /// Our settings and store, and dcode's.
+    pub ours: [PathBuf; 2],
+}
+
+impl Places {
+    pub fn new(settings: &Settings) -> Self {
+        let dirs = &settings.dirs;
+        let added = settings.permissions.add_working_dirs.iter().map(|dir| resolve(&dirs.project.join(dir)));
+        let mut temp: Vec<_> = [std::env::temp_dir(), "/tmp".into()].iter().map(|dir| resolve(dir)).collect();
+        temp.retain(|dir| dir.is_absolute());
+        temp.dedup();
+        Self {
+            home: resolve(&dirs.home),
+            cwd: dirs.cwd.clone(),
+            added: added.collect(),
+            temp,
+            ours: [resolve(&dirs.config), resolve(&dirs.deepagents)],
+        }
+    }
+
+    /// The user's keys and ours.
+    pub fn credentials(&self) -> impl Iterator<Item = PathBuf> {
+        let [config, deepagents] = &self.ours;
+        let ours = [config.clone(), deepagents.join(".env"), deepagents.join(".state")];
+        CREDENTIALS_IN_HOME.iter().map(|name| self.home.join(name)).chain(ours)
+    }
+
+    pub fn in_home(&self, path: &Path, names: &[&str]) -> bool {
+        path.strip_prefix(&self.home).is_ok_and(|rest| names.iter().any(|name| begins_with(rest, name)))
+    }
+
+    pub fn is_users_credential(&self, path: &Path) -> bool {
+        self.in_home(path, &CREDENTIALS_IN_HOME) || (path.starts_with("/proc") && path.ends_with("environ"))
+    }
+}
+
+/// Follows symlinks as the OS would, also where the end of the path, or a link's target, does not exist yet.
+pub fn resolve(path: &Path) -> PathBuf {
+    let (mut real, mut links) = (PathBuf::new(), 0);
+    follow(&mut real, path, &mut links);
+    real
+}
+
+fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => {
+                real.pop();
+            }
+            Component::Prefix(_) | Component::RootDir => real.push(part),
+            Component::Normal(name) => {
+                real.push(name);
+                // What `/proc` links to depends on who asks, and it will not be us.
+                if *links < MAX_LINKS
+                    && !real.starts_with("/proc")
+                    && let Ok(target) = real.read_link()
+                {
+                    *links += 1;
+                    real.pop();
+                    follow(real, &target, links);
+                }
+            }
+        }
+    }
+}
+
+/// `.env`, `.env.local` or `prod.env`, but not the templates that projects commit.
+pub fn is_env_file(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let is_template =
+        || name.split('.').any(|part| matches!(part, "example" | "sample" | "template" | "dist"));
+    (name.starts_with(".env.") || name.ends_with(".env")) && !is_template()
+}
+
+pub fn has_secret_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let is_ssh_key = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|key| name.starts_with(key));
+    let secret = is_env_file(&name)
+        || (is_ssh_key && !name.ends_with(".pub"))
+        || [".pem", ".key", ".p12", ".pfx", ".jks", ".ppk"].iter().any(|end| name.ends_with(end))
+        || matches!(&*name, ".netrc" | ".git-credentials" | ".pgpass" | ".pypirc");
+    // `.env` is also a common name for a Python environment.
+    secret && !path.is_dir()
+}
+
+pub fn runs_later(path: &Path) -> bool {
+    let mut rest = path.components();
+    loop {
+        if begins_with(rest.as_path(), ".git")
+            || RUN_LATER.iter().any(|name| begins_with(rest.as_path(), name))
+        {
+            return true;
+        }
+        if rest.next().is_none() {
+            return false;
+        }
+    }
+}
+
+/// Ignores what macOS and Windows ignore in a name: letter case, and dots and spaces at its end.
+fn begins_with(path: &Path, names: &str) -> bool {
+    let mut parts = path.iter().map(|part| part.to_string_lossy());
+    names.split('/').all(|name| {
+        parts.next().is_some_and(|part| part.trim_end_matches(['.', ' ']).eq_ignore_ascii_case(name))
+    })
+}

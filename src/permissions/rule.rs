@@ -1,0 +1,268 @@
+//! One entry of `allow`, `ask` or `deny`: its syntax, and what it matches.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use super::Rules;
+use super::need::SCOPES;
+
+const FORMS: &str = "write a scope such as network, a tool's name, Bash(npm test:*), Edit(docs/**), Read(*.pem) or WebFetch(domain:example.com)";
+const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub text: String,
+    pub source: String,
+    pub target: Target,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Scope(&'static str),
+    /// A folded name, which may hold `*`.
+    Tool(String),
+    Command(CommandPattern),
+    /// `None` is every file.
+    Read(Option<PathPattern>),
+    Edit(Option<PathPattern>),
+    Domain(String),
+}
+
+impl Rule {
+    pub fn parse(text: &str, source: &str) -> Result<Self> {
+        let text = text.trim();
+        let target =
+            Target::parse(text).with_context(|| format!("{source}: `{text}` is not a permission rule"))?;
+        Ok(Self { text: text.to_owned(), source: source.to_owned(), target })
+    }
+}
+
+impl Target {
+    fn parse(text: &str) -> Result<Self> {
+        let Some((tool, rest)) = text.split_once('(') else { return Self::parse_name(text) };
+        let argument = rest.strip_suffix(')').context("it does not end with `)`")?.trim();
+        ensure!(!argument.is_empty(), "its brackets are empty; leave them out to mean every call");
+        Ok(match &*fold(tool.trim()) {
+            _ if argument == "*" && fold(tool) != "read" && fold(tool) != "edit" => {
+                Self::parse_name(tool.trim())?
+            }
+            "bash" => Self::Command(CommandPattern::parse(argument)?),
+            "read" | "grep" | "glob" => Self::Read(Some(PathPattern::parse(argument)?)),
+            "edit" | "write" => Self::Edit(Some(PathPattern::parse(argument)?)),
+            "webfetch" => {
+                let domain =
+                    argument.strip_prefix("domain:").context("write WebFetch(domain:example.com)")?.trim();
+                ensure!(
+                    !domain.is_empty() && !domain.contains('/'),
+                    "give the host alone, as in domain:example.com"
+                );
+                Self::Domain(domain.trim_end_matches('.').to_lowercase())
+            }
+            _ => bail!("{FORMS}"),
+        })
+    }
+
+    fn parse_name(name: &str) -> Result<Self> {
+        let spelling = name.to_lowercase().replace('_', "-");
+        let nearest = SCOPES.iter().map(|scope| (strsim::osa_distance(scope, &spelling), *scope)).min();
+        match nearest {
+            Some((0, scope)) => return Ok(Self::Scope(scope)),
+            Some((distance, scope)) if distance <= scope.len() / 3 => bail!("did you mean `{scope}`?"),
+            _ => {}
+        }
+        let signs = if spelling.starts_with("mcp--") { "_*-." } else { "_*" };
+        ensure!(
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || signs.contains(c)),
+            "{FORMS}"
+        );
+        Ok(match fold(name) {
+            name if name == "read" => Self::Read(None),
+            name if name == "edit" => Self::Edit(None),
+            name => Self::Tool(name),
+        })
+    }
+}
+
+/// `WebFetch` and `web_fetch` are one tool. An MCP tool keeps its underscores, which separate its parts.
+pub fn fold(tool: &str) -> String {
+    let lower = tool.to_lowercase();
+    match &*lower {
+        "task" | "agent" => "subagent".to_owned(),
+        _ if lower.starts_with("mcp__") => lower,
+        _ => lower.replace('_', ""),
+    }
+}
+
+/// `mcp__server` also names each of that server's tools.
+pub fn names_tool(pattern: &str, folded: &str) -> bool {
+    let is_server = pattern.strip_prefix("mcp__").is_some_and(|server| !server.contains("__"));
+    wildcard(pattern, folded)
+        || (is_server && folded.strip_prefix(pattern).is_some_and(|it| it.starts_with("__")))
+}
+
+/// `*` stands for any run of characters.
+pub fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    inside.is_some_and(|inside| {
+        middle.split('*').try_fold(inside, |left, piece| Some(left.split_once(piece)?.1)).is_some()
+    })
+}
+
+#[derive(Clone, Debug)]
+pub struct CommandPattern {
+    words: Vec<String>,
+    /// More words may follow.
+    open: bool,
+}
+
+impl CommandPattern {
+    fn parse(text: &str) -> Result<Self> {
+        let start = text.strip_suffix(":*").or_else(|| text.strip_suffix(" *"));
+        let words = shlex::split(start.unwrap_or(text)).context("a quote is not closed")?;
+        ensure!(!words.is_empty(), "it names no command");
+        let joins = words.iter().any(|word| matches!(&**word, "&&" | "||" | "|"));
+        ensure!(!joins, "each part of a command is judged alone, so write one rule for each");
+        Ok(Self { words, open: start.is_some() })
+    }
+
+    /// Certain to match, whatever the unknown words turn out to be.
+    pub fn matches(&self, words: &[Option<String>]) -> bool {
+        if self.words.iter().any(|word| word.contains('*')) {
+            let line = words.iter().map(|word| word.as_deref().unwrap_or("\0")).collect::<Vec<_>>().join(" ");
+            let pattern = self.words.join(" ");
+            return wildcard(&pattern, &line) || (self.open && wildcard(&(pattern + " *"), &line));
+        }
+        (words.len() == self.words.len() || (self.open && words.len() > self.words.len()))
+            && self.words.iter().zip(words).all(|(wanted, word)| Some(wanted) == word.as_ref())
+    }
+
+    /// Could match: an unknown word may be anything, and flags may come anywhere, grouped in any way.
+    pub fn may_match(&self, words: &[Option<String>]) -> bool {
+        let Some((Some(program), arguments)) = words.split_first() else { return false };
+        if self.matches(words) {
+            return true;
+        }
+        if !program.eq_ignore_ascii_case(&self.words[0]) {
+            return false;
+        }
+        let is_flag = |word: &str| word.starts_with('-') && word.len() > 1;
+        let known = || arguments.iter().flatten();
+        let has_flag = |flag: &str| match flag.strip_prefix('-').filter(|it| !it.starts_with('-')) {
+            Some(letters) => letters.chars().all(|letter| {
+                known().any(|word| is_flag(word) && !word.starts_with("--") && word.contains(letter))
+            }),
+            None => known().any(|word| word.split('=').next() == Some(flag) || word == flag),
+        };
+        let mut operands = arguments.iter().filter(|word| !word.as_deref().is_some_and(is_flag));
+        for wanted in &self.words[1..] {
+            if is_flag(wanted) {
+                if !has_flag(wanted) {
+                    return false;
+                }
+                continue;
+            }
+            match operands.next() {
+                Some(None) => return true,
+                Some(Some(word)) if wildcard(wanted, word) => {}
+                _ => return false,
+            }
+        }
+        self.open || (self.words.len() > 1 && operands.next().is_none())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct PathPattern {
+    anchor: Anchor,
+    /// The pattern below its anchor.
+    pub text: String,
+    glob: Glob,
+    matcher: OnceLock<GlobMatcher>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Anchor {
+    Root,
+    Home,
+    Absolute,
+    /// `/x`: people write it for both.
+    RootOrAbsolute,
+    /// A bare name, at any depth.
+    Anywhere,
+}
+
+impl PathPattern {
+    fn parse(written: &str) -> Result<Self> {
+        let starts = [
+            ("//", Anchor::Absolute),
+            ("~/", Anchor::Home),
+            ("./", Anchor::Root),
+            ("/", Anchor::RootOrAbsolute),
+        ];
+        let anchored =
+            starts.iter().find_map(|(start, anchor)| Some((*anchor, written.strip_prefix(start)?)));
+        let (anchor, text) = anchored.unwrap_or_else(|| {
+            let floats = written.starts_with("**/") || !written.trim_end_matches('/').contains('/');
+            (if floats { Anchor::Anywhere } else { Anchor::Root }, written)
+        });
+        // A rule on a folder covers what is in it, so `docs`, `docs/` and `docs/**` are the same.
+        let text = text.trim_end_matches("/**").trim_end_matches('/');
+        let text = if matches!(text, "" | ".") { "**" } else { text };
+        let pattern = if anchor == Anchor::Anywhere { format!("**/{text}") } else { text.to_owned() };
+        let glob = GlobBuilder::new(&pattern).literal_separator(true).case_insensitive(true).build()?;
+        Ok(Self { anchor, text: text.to_owned(), glob, matcher: OnceLock::new() })
+    }
+
+    /// A bare name reaches beyond the workspace only if the rule `narrows`.
+    pub fn matches(&self, path: &Path, rules: &Rules, narrows: bool) -> bool {
+        let matcher = self.matcher.get_or_init(|| self.glob.compile_matcher());
+        let matches_below = |base: &Path| {
+            if let Some(fixed) = self.fixed_below(base) {
+                // Only a narrowing rule follows links: a project could point `docs` anywhere.
+                if path.starts_with(&fixed) || (narrows && path.starts_with(super::places::resolve(&fixed))) {
+                    return true;
+                }
+            }
+            path.strip_prefix(base).is_ok_and(|rest| rest.ancestors().any(|it| matcher.is_match(it)))
+        };
+        let is_outside = !rules.workspaces().any(|folder| path.starts_with(folder));
+        match self.anchor {
+            Anchor::Anywhere if narrows && is_outside => {
+                matches_below(path.ancestors().last().unwrap_or(path))
+            }
+            Anchor::Anywhere => rules.workspaces().any(|folder| matches_below(folder)),
+            _ => self.bases(rules).into_iter().any(matches_below),
+        }
+    }
+
+    /// The files and folders that a pattern without wildcards names.
+    pub fn fixed(&self, rules: &Rules) -> Vec<PathBuf> {
+        self.bases(rules).into_iter().filter_map(|base| self.fixed_below(base)).collect()
+    }
+
+    fn fixed_below(&self, base: &Path) -> Option<PathBuf> {
+        let mut fixed = base.to_owned();
+        for name in self.text.split('/') {
+            if name == ".." {
+                fixed.pop();
+            } else {
+                fixed.push(name);
+            }
+        }
+        (!self.text.contains(GLOB_SIGNS)).then_some(fixed)
+    }
+
+    pub fn bases<'a>(&self, rules: &'a Rules) -> Vec<&'a Path> {
+        match self.anchor {
+            Anchor::Root | Anchor::Anywhere => vec![&rules.root],
+            Anchor::Home => vec![&rules.places.home],
+            Anchor::Absolute => vec![Path::new("/")],
+            Anchor::RootOrAbsolute => vec![&rules.root, Path::new("/")],
+        }
+    }
+}

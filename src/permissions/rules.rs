@@ -1,0 +1,193 @@
+//! The rules in force: the settings' lists, the flags and the mode.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::places::{Places, resolve};
+use super::rule::{Rule, Target};
+use crate::settings::{DefaultMode, Mode, RuleText, Settings};
+
+const RECOMMENDED: &str = "ls dir cat head tail grep wc strings cut tr diff md5sum sha256sum pwd which uname \
+                           hostname whoami id groups uptime nproc lscpu lsmem ps";
+/// dcode's names for its file tools, and ours. Deleting goes through `bash`.
+const FILE_TOOLS: [(&str, &[&str]); 8] = [
+    ("ls", &["glob"]),
+    ("read_file", &["read", "read_image"]),
+    ("write_file", &["write"]),
+    ("edit_file", &["edit"]),
+    ("delete", &[]),
+    ("glob", &["glob"]),
+    ("grep", &["grep"]),
+    ("execute", &["bash"]),
+];
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub mode: Mode,
+    /// The project, or a subagent's worktree, with symlinks resolved.
+    pub root: PathBuf,
+    /// Something can confine commands here.
+    pub sandbox: bool,
+    /// Edits in the workspace run although the mode would ask.
+    pub edits_allowed: bool,
+    /// Only commands that a rule allows run.
+    pub no_shell: bool,
+    /// Spilled output, pictures and skills.
+    pub readable: Vec<PathBuf>,
+    /// Folders of memory files.
+    pub writable: Vec<PathBuf>,
+    pub(super) places: Arc<Places>,
+    pub(super) allow: Arc<Vec<Rule>>,
+    pub(super) ask: Arc<Vec<Rule>>,
+    pub(super) deny: Arc<Vec<Rule>>,
+    /// What `--allow-fs-tools` left out.
+    pub(super) withheld: Vec<&'static str>,
+    /// Deep Code's `askAll`: even reads ask unless they are allowed.
+    pub(super) ask_all: bool,
+    /// The settings, not `-y`, chose to run everything, so their `ask` list is meant to hold beside it.
+    pub(super) yolo_asks: bool,
+}
+
+/// The mode that the settings choose, if they do.
+pub fn starting_mode(settings: &Settings) -> Option<Mode> {
+    settings.permissions.mode.or(settings.permissions.default_mode.map(|default| match default {
+        DefaultMode::AskAll => Mode::Default,
+        DefaultMode::AllowAll => Mode::Yolo,
+    }))
+}
+
+impl Rules {
+    pub fn new(settings: &Settings, mode: Mode) -> Result<Self> {
+        let parse = |list: &[RuleText]| {
+            list.iter().map(|rule| Rule::parse(&rule.text, &rule.source)).collect::<Result<_>>().map(Arc::new)
+        };
+        let permissions = &settings.permissions;
+        Ok(Self {
+            mode,
+            root: settings.dirs.project.clone(),
+            sandbox: false,
+            edits_allowed: false,
+            no_shell: false,
+            readable: Vec::new(),
+            writable: Vec::new(),
+            places: Arc::new(Places::new(settings)),
+            allow: parse(&permissions.allow)?,
+            ask: parse(&permissions.ask)?,
+            deny: parse(&permissions.deny)?,
+            withheld: Vec::new(),
+            ask_all: permissions.default_mode == Some(DefaultMode::AskAll),
+            yolo_asks: starting_mode(settings) == Some(Mode::Yolo),
+        })
+    }
+
+    pub fn allow(&mut self, rule: &str) -> Result<()> {
+        self.allow_from(rule, "this conversation")
+    }
+
+    /// `-S`: commands separated by commas, `recommended`, or `all`.
+    pub fn allow_shell_list(&mut self, list: &str) -> Result<()> {
+        let entries = entries(list);
+        ensure!(!entries.is_empty(), "--shell-allow-list is empty; give commands, `recommended` or `all`");
+        for entry in &entries {
+            let commands = match &*entry.to_lowercase() {
+                "all" if entries.len() == 1 => return self.allow_from("Bash", "--shell-allow-list"),
+                "all" => bail!("--shell-allow-list: `all` allows every command, so it must stand alone"),
+                "recommended" => RECOMMENDED.split(' ').collect(),
+                _ => vec![*entry],
+            };
+            for command in commands {
+                self.allow_from(&format!("Bash({command}:*)"), "--shell-allow-list")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `--allow-fs-tools`: the file tools that may be used, by dcode's names or ours.
+    pub fn limit_file_tools(&mut self, list: &str) -> Result<()> {
+        let every = || FILE_TOOLS.iter().flat_map(|(_, ours)| ours.iter().copied());
+        let mut kept = Vec::new();
+        for entry in entries(&list.to_lowercase()) {
+            let theirs = FILE_TOOLS.iter().find(|(name, _)| *name == entry);
+            match theirs.or_else(|| FILE_TOOLS.iter().find(|(_, ours)| ours.contains(&entry))) {
+                Some((_, ours)) => kept.extend(*ours),
+                None if entry == "all" => kept.extend(every()),
+                None => {
+                    let names = FILE_TOOLS.map(|(name, _)| name).join(", ");
+                    bail!("--allow-fs-tools: there is no tool `{entry}`; choose from {names}")
+                }
+            }
+        }
+        self.withheld = every().filter(|tool| !kept.contains(tool)).collect();
+        self.withheld.dedup();
+        Ok(())
+    }
+
+    /// Whether a search may show this file's content.
+    pub fn may_search(&self, path: &Path) -> bool {
+        let real = resolve(path);
+        let covers = |rule: &Rule| match &rule.target {
+            Target::Read(Some(pattern)) => {
+                pattern.matches(&real, self, true) || pattern.matches(path, self, true)
+            }
+            _ => false,
+        };
+        let zone = self.zone(&real, false);
+        !self.deny.iter().chain(self.ask.iter()).any(covers)
+            && (!self.is_secret(&real, zone)
+                || self.allow.iter().any(|rule| self.names_guarded(rule, &real, false)))
+    }
+
+    /// The mode and the rules, for `/permissions`.
+    pub fn describe(&self) -> String {
+        let sandboxed = if self.sandbox { "and sandboxed commands run" } else { "run (no sandbox here)" };
+        let meaning = match self.mode {
+            Mode::Default if self.ask_all => "whatever no rule allows asks".to_owned(),
+            Mode::Default => "reads in the workspace run; the rest asks".to_owned(),
+            Mode::Plan => "reads run; the rest is refused until a plan is approved".to_owned(),
+            Mode::Accept => format!("reads, edits {sandboxed}; the rest asks"),
+            Mode::Auto => format!("reads, edits {sandboxed}; a model judges the rest"),
+            Mode::DontAsk => "reads run; the rest is refused".to_owned(),
+            Mode::Yolo => "everything runs that no rule denies".to_owned(),
+        };
+        let mut text = format!("Mode {}: {meaning}.\n", self.mode.name());
+        for folder in self.workspaces() {
+            let _ = writeln!(text, "Workspace: {}", folder.display());
+        }
+        for (list, rules) in [("deny", &self.deny), ("ask", &self.ask), ("allow", &self.allow)] {
+            for rule in rules.iter() {
+                let _ = writeln!(text, "{list:5}  {}  ({})", rule.text, rule.source);
+            }
+        }
+        if !self.withheld.is_empty() {
+            let _ = writeln!(text, "Left out by --allow-fs-tools: {}", self.withheld.join(", "));
+        }
+        text
+    }
+
+    /// An allow rule reaches a secret or protected file only if it spells one out: `Read(.env)`, not `Read(**)`.
+    pub(super) fn names_guarded(&self, rule: &Rule, real: &Path, changing: bool) -> bool {
+        let ((Target::Read(Some(pattern)), false) | (Target::Edit(Some(pattern)), true)) =
+            (&rule.target, changing)
+        else {
+            return false;
+        };
+        let spelt = |base: &Path| {
+            let path = base.join(pattern.text.trim_end_matches(['*', '.']));
+            self.is_secret(&path, self.zone(&path, changing)) || (changing && self.is_protected(&path))
+        };
+        pattern.matches(real, self, false) && pattern.bases(self).into_iter().any(spelt)
+    }
+
+    fn allow_from(&mut self, rule: &str, source: &str) -> Result<()> {
+        let rule = Rule::parse(rule, source)?;
+        Arc::make_mut(&mut self.allow).push(rule);
+        Ok(())
+    }
+}
+
+fn entries(list: &str) -> Vec<&str> {
+    list.split([',', '，']).map(str::trim).filter(|entry| !entry.is_empty()).collect()
+}

@@ -1,0 +1,102 @@
+//! Finds the workspace's `.env` files, and notices new and changed ones with a few `stat` calls.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::permissions::is_env_file;
+use crate::settings::{Dirs, read_text};
+
+const MAX_DEPTH: usize = 3;
+const MAX_FOLDERS: usize = 128;
+const MAX_ENTRIES_PER_FOLDER: usize = 2000;
+const MAX_MENTIONS: usize = 256;
+/// How often the folders below the top are looked at again.
+const PATIENCE: Duration = Duration::from_secs(2);
+const SKIPPED: [&str; 7] = ["node_modules", "target", "vendor", "venv", "dist", "build", "__pycache__"];
+
+type Stamp = Option<(SystemTime, u64)>;
+
+pub struct EnvFiles {
+    cwd: PathBuf,
+    /// Each watched folder, with its depth below the project or the working directory.
+    folders: BTreeMap<PathBuf, (usize, Stamp)>,
+    files: BTreeMap<PathBuf, Stamp>,
+    looked_deep: Option<Instant>,
+}
+
+impl EnvFiles {
+    pub fn new(dirs: &Dirs) -> Self {
+        let folders = [&dirs.project, &dirs.cwd].map(|top| (top.clone(), (0, None))).into();
+        Self { cwd: dirs.cwd.clone(), folders, files: BTreeMap::new(), looked_deep: None }
+    }
+
+    /// The content of each file that is new or changed since the last call. `text` may name more files.
+    pub fn changed(&mut self, text: &str) -> Vec<String> {
+        self.look_in_folders();
+        self.note_mentions(text);
+        let changed = self.files.iter_mut().filter_map(|(path, seen)| renew(seen, path).then_some(path));
+        changed.filter_map(|path| read_text(path).ok().or_else(|| read_damaged(path))).collect()
+    }
+
+    fn look_in_folders(&mut self) {
+        let deep = self.looked_deep.is_none_or(|at| at.elapsed() > PATIENCE);
+        if deep {
+            self.looked_deep = Some(Instant::now());
+        }
+        let due = self.folders.iter().filter(|(_, (depth, _))| deep || *depth == 0);
+        let mut queue: VecDeque<_> = due.map(|(folder, (depth, _))| (folder.clone(), *depth)).collect();
+        while let Some((folder, depth)) = queue.pop_front() {
+            if !self.folders.get_mut(&folder).is_some_and(|(_, seen)| renew(seen, &folder)) {
+                continue;
+            }
+            for entry in folder.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES_PER_FOLDER) {
+                let name = entry.file_name();
+                let name = name.to_string_lossy();
+                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    if is_env_file(&name) {
+                        self.files.entry(entry.path()).or_default();
+                    }
+                } else if depth < MAX_DEPTH
+                    && self.folders.len() < MAX_FOLDERS
+                    && !name.starts_with('.')
+                    && !SKIPPED.contains(&&*name)
+                    && !self.folders.contains_key(&entry.path())
+                {
+                    self.folders.insert(entry.path(), (depth + 1, None));
+                    queue.push_back((entry.path(), depth + 1));
+                }
+            }
+        }
+    }
+
+    /// A search prints a file's path beside its lines, which finds files at any depth.
+    fn note_mentions(&mut self, text: &str) {
+        let ends_path = |c: char| c.is_whitespace() || ":\"'<>()=,".contains(c);
+        let mut done = 0;
+        for at in memchr::memmem::find_iter(text.as_bytes(), "/.env").take(MAX_MENTIONS) {
+            if at < done {
+                continue;
+            }
+            let before = text[done..at].rsplit(ends_path).next().unwrap_or_default();
+            let name = text[at + 1..].split(ends_path).next().unwrap_or_default();
+            done = at + 1 + name.len();
+            let path = self.cwd.join(&text[at - before.len()..done]);
+            if is_env_file(name) && !self.files.contains_key(&path) && path.is_file() {
+                self.files.insert(path, None);
+            }
+        }
+    }
+}
+
+/// Stores the path's present stamp, and says whether it is a new one.
+fn renew(seen: &mut Stamp, path: &Path) -> bool {
+    let now = path.metadata().ok().and_then(|data| Some((data.modified().ok()?, data.len())));
+    std::mem::replace(seen, now) != now && now.is_some()
+}
+
+/// A comment in a legacy encoding must not leave the file's secrets unmasked.
+fn read_damaged(path: &Path) -> Option<String> {
+    path.metadata().ok().filter(|data| data.is_file() && data.len() < 1 << 20)?;
+    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
+}
