@@ -1,4 +1,26 @@
 //! Bytes in, a model-ready image out.
+//!
+//! Invariant: what comes out was encoded here from decoded pixels, so it is valid and holds no metadata.
+//! Pixels are shrunk first; colour conversion and turning then touch only the small picture.
+
+mod colour;
+mod decode;
+mod encode;
+mod geometry;
+mod palette;
+mod pixels;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+pub use decode::MAX_BYTES;
+pub use geometry::Region;
+
+use decode::{Format, Source};
+use encode::Fidelity;
+
+const MAX_SENT_BYTES: usize = 4 << 20;
 
 /// A picture that DeepSeek accepts.
 #[derive(Clone, Debug)]
@@ -9,4 +31,71 @@ pub struct Prepared {
     pub height: u32,
     /// The upright original's width and height.
     pub original: (u32, u32),
+    /// The part of the original that it shows, if not all.
+    pub region: Option<Region>,
+}
+
+/// Blocks. `name` is for messages; if it has a picture's extension, the content must match.
+pub fn prepare(bytes: &[u8], name: &str, region: Option<Region>) -> Result<Prepared> {
+    convert(bytes, name, region).with_context(|| format!("cannot use {name}"))
+}
+
+pub fn is_picture_name(path: &Path) -> bool {
+    Format::named(path).is_some()
+}
+
+fn convert(bytes: &[u8], name: &str, region: Option<Region>) -> Result<Prepared> {
+    let source = Source::open(bytes, name)?;
+    let turn = source.turn;
+    let original = turn.size(source.size);
+    let region = region.map(|region| region.within(original)).transpose()?;
+    let part = region.map(|region| turn.stored_region(region, source.size));
+    let fidelity = match (source.format, region) {
+        (Format::Jpeg, _) => Fidelity::Photo,
+        (_, Some(_)) => Fidelity::Exact,
+        (_, None) => Fidelity::Faithful,
+    };
+    let (pixels, profile) = source.decode(part)?;
+    let size = geometry::fit(pixels.size());
+    let mut pixels = colour::to_srgb(pixels.resized(size)?, profile.as_deref()).turned(turn);
+    loop {
+        let (bytes, mime) = encode::encode(&pixels, fidelity)?;
+        if bytes.len() <= MAX_SENT_BYTES {
+            let (width, height) = pixels.size();
+            return Ok(Prepared { bytes, mime, width, height, original, region });
+        }
+        let scale = 0.95 * (MAX_SENT_BYTES as f64 / bytes.len() as f64).sqrt();
+        let size = geometry::scaled(pixels.size(), scale);
+        pixels = pixels.resized(size)?;
+    }
+}
+
+impl Prepared {
+    /// The text that goes with it to the model.
+    pub fn describe(&self, name: &str) -> String {
+        let (width, height) = self.original;
+        let shown = self.region.unwrap_or(Region { x: 0, y: 0, width, height });
+        let mut text = format!("{name}: {width}x{height}");
+        if let Some(region) = self.region {
+            text += &format!(", region {region}");
+        }
+        let shrunk = (shown.width, shown.height) != (self.width, self.height);
+        if shrunk {
+            let across = format!("{:.3}", f64::from(shown.width) / f64::from(self.width));
+            let down = format!("{:.3}", f64::from(shown.height) / f64::from(self.height));
+            let factor = if across == down { across } else { format!("{across} (x) and {down} (y)") };
+            text += &format!(
+                ", shown at {}x{}. For the original's coordinates, multiply by {factor}",
+                self.width, self.height
+            );
+        }
+        if (shown.x, shown.y) != (0, 0) {
+            text += if shrunk { ", then" } else { ". For the original's coordinates," };
+            text += &format!(" add {},{}", shown.x, shown.y);
+        }
+        if shrunk {
+            text += ". To see a part at full detail, call read_image with region";
+        }
+        text + "."
+    }
 }
