@@ -1,1 +1,66 @@
-//! Files.
+//! Reading, replacing and searching files. Everything here blocks, except [`pdf_text`].
+
+mod document;
+mod encoding;
+mod local;
+mod pdf;
+mod replace;
+mod search;
+mod walk;
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+pub use document::{Document, Splice, Unencodable};
+pub use encoding::{decode, detect, transcode};
+pub use local::Local;
+pub use pdf::{helper_main, pdf_text};
+pub use replace::replace;
+pub use search::{FileHits, Hit, Pattern, Query};
+pub use walk::{Found, Scope};
+
+/// Every file access of a tool goes through this trait, so that another machine or an editor's buffers
+/// can stand in.
+pub trait Files: Send + Sync {
+    /// Follows symlinks.
+    fn stat(&self, path: &Path) -> io::Result<Stat>;
+
+    /// Opens a regular file. A folder, FIFO or device is refused without waiting.
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
+
+    /// The whole file, or `FileTooLarge`.
+    fn read(&self, path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+        let too_large = || {
+            let limit = format!("it is larger than {} MiB", max_bytes as f64 / f64::from(1 << 20));
+            io::Error::new(io::ErrorKind::FileTooLarge, limit)
+        };
+        let size = self.stat(path)?.bytes;
+        if size > max_bytes {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        self.open(path)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(bytes) }
+    }
+
+    /// Creates or replaces a file, and the folders above it.
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
+
+    /// A folder's names in order. Those of folders end in `/`.
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+
+    /// The path with symlinks resolved, or as it is if nothing is there.
+    fn real_path(&self, path: &Path) -> PathBuf;
+
+    /// The `keep` files that changed last.
+    fn glob(&self, scope: &Scope, keep: usize) -> anyhow::Result<Found<PathBuf>>;
+
+    /// Matching files, in the order of their paths.
+    fn grep(&self, scope: &Scope, query: &Query) -> anyhow::Result<Found<FileHits>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    pub is_folder: bool,
+    pub bytes: u64,
+}

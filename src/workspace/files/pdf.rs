@@ -1,0 +1,74 @@
+//! Extracts a PDF's text in a child process, since the parser can panic, loop or exhaust memory.
+
+use std::io::{self, Read, Write};
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use pdf_extract::{Document, PlainTextOutput, output_doc_page};
+use tokio::io::AsyncWriteExt;
+
+const FLAG: &str = "--internal-pdf-text";
+const SECONDS: u64 = 30;
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+/// The text, with a `[page N]` line before each page. Dropping the future ends the child.
+pub async fn pdf_text(pdf: Vec<u8>) -> Result<String> {
+    // This link still works after an update has replaced the binary.
+    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = tokio::process::Command::new(program);
+    command.arg(FLAG).env_clear().kill_on_drop(true);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut input = child.stdin.take().context("the PDF reader has no input")?;
+    let feed = async move { input.write_all(&pdf).await };
+    let work = async { tokio::join!(feed, child.wait_with_output()).1 };
+    let Ok(output) = tokio::time::timeout(Duration::from_secs(SECONDS), work).await else {
+        bail!("extracting its text took over {SECONDS} s; try pdftotext on a few pages");
+    };
+    let output = output?;
+    ensure!(output.status.success(), "the PDF is damaged or needs a password");
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// `Some` if this process is that child, and has done its work.
+pub fn helper_main() -> Option<ExitCode> {
+    let is_child = std::env::args_os().nth(1)? == FLAG;
+    is_child.then(|| if extract().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn extract() -> Result<()> {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        for (resource, limit) in [(Resource::Data, 2 << 30), (Resource::Cpu, SECONDS), (Resource::Core, 0)] {
+            // This fails only where a lower limit holds already.
+            let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
+        }
+    }
+    let mut pdf = Vec::new();
+    io::stdin().read_to_end(&mut pdf)?;
+    let mut document = Document::load_mem(&pdf)?;
+    if document.is_encrypted() {
+        document.decrypt("")?;
+    }
+    let pages = document.get_pages();
+    ensure!(!pages.is_empty(), "no pages");
+    let (mut out, mut room) = (io::stdout().lock(), MAX_TEXT_BYTES);
+    for &page in pages.keys() {
+        let text = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            let mut text = String::new();
+            output_doc_page(&document, &mut PlainTextOutput::new(&mut text), page).ok().map(|()| text)
+        }));
+        let text = match text.as_ref().map(|text| text.as_deref().map(str::trim)) {
+            Ok(Some("")) => "(no text; the page may be a scan)",
+            Ok(Some(text)) => text,
+            _ => "(this page could not be read)",
+        };
+        let Some(left) = room.checked_sub(text.len()) else {
+            return Ok(writeln!(out, "(pages {page}-{} are left out: too much text)", pages.len())?);
+        };
+        room = left;
+        writeln!(out, "[page {page}]\n{text}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Replaces a file's content and nothing else about it.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::local::require_regular;
+
+const MAX_SYMLINKS: usize = 40;
+
+/// Creates or replaces the file that `path` leads to, and the folders above it.
+///
+/// The change is atomic, by renaming a twin over the file. Where no twin can stand for it (it has hard
+/// links, an owner that we cannot give, or is a mount point) it is overwritten in place.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let target = follow(path)?;
+    let metadata = match target.metadata() {
+        Ok(metadata) => metadata,
+        Err(error) if error.kind() == ErrorKind::NotFound => return create(&target, bytes),
+        Err(error) => return Err(error),
+    };
+    require_regular(&metadata)?;
+    if let Some(mut twin) = twin(&target, &metadata) {
+        twin.write_all(bytes)?;
+        // After the write, which would clear a set-user-id bit.
+        twin.as_file().set_permissions(metadata.permissions())?;
+        if twin.persist(&target).is_ok() {
+            return Ok(());
+        }
+    }
+    overwrite(&target, bytes, metadata.len())
+}
+
+/// Unlike `canonicalize`, this also follows a link to a file that does not exist yet.
+fn follow(path: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MAX_SYMLINKS {
+        let Ok(link) = path.read_link() else { return Ok(path) };
+        path = folder_of(&path).join(link);
+    }
+    Err(io::Error::other("its symbolic links form a loop"))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn create(target: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(folder_of(target))?;
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666)); // The umask still applies.
+    let mut file = builder.tempfile_in(folder_of(target))?;
+    file.write_all(bytes)?;
+    file.persist(target)?;
+    Ok(())
+}
+
+/// An empty file beside `target`, with its owner and extended attributes.
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+fn twin(target: &Path, metadata: &Metadata) -> Option<NamedTempFile> {
+    use std::os::unix::fs::{MetadataExt, fchown};
+
+    use rustix::fs::{XattrFlags, fsetxattr, getxattr, listxattr};
+    use rustix::io::Errno;
+
+    if metadata.nlink() > 1 {
+        return None;
+    }
+    let twin = NamedTempFile::new_in(folder_of(target)).ok()?;
+    fchown(twin.as_file(), Some(metadata.uid()), Some(metadata.gid())).ok()?;
+    let (mut names, mut value) = ([0_u8; 1024], [0_u8; 4096]);
+    let length = match listxattr(target, &mut names[..]) {
+        Err(Errno::NOTSUP) => 0,
+        listed => listed.ok()?,
+    };
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        let length = getxattr(target, name, &mut value[..]).ok()?;
+        fsetxattr(twin.as_file(), name, &value[..length], XattrFlags::empty()).ok()?;
+    }
+    Some(twin)
+}
+
+/// Elsewhere we cannot see a file's links and access lists, so only writing in place keeps them.
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn twin(_: &Path, _: &Metadata) -> Option<NamedTempFile> {
+    None
+}
+
+/// Grows the file first, so that a full disk shows before any old byte is lost.
+fn overwrite(target: &Path, bytes: &[u8], old_length: u64) -> io::Result<()> {
+    let mut file = File::options().write(true).open(target)?;
+    let (front, growth) = bytes.split_at(old_length.min(bytes.len() as u64) as usize);
+    file.seek(SeekFrom::Start(old_length))?;
+    if let Err(error) = file.write_all(growth) {
+        file.set_len(old_length)?;
+        return Err(error);
+    }
+    file.rewind()?;
+    file.write_all(front)?;
+    file.set_len(bytes.len() as u64)
+}

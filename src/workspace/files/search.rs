@@ -1,0 +1,234 @@
+//! Searches the content of files. The result does not depend on which thread got where first.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use encoding_rs::UTF_8;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::DirEntry;
+use memchr::memmem::Finder;
+use tokio_util::sync::CancellationToken;
+
+use super::encoding::{Sniffed, sniff};
+use super::local::open_without_waiting;
+use super::walk::walk;
+use super::{Found, Scope, detect, transcode};
+
+const FIRST_READ: usize = 128 << 10;
+/// A larger file is streamed, in the encoding that this much of it has.
+const MAX_BUFFER: usize = 4 << 20;
+/// The longest line, or with `multiline` the largest file.
+const MAX_HEAP: usize = 64 << 20;
+const MAX_LINE_BYTES: usize = 500;
+
+/// A valid regular expression.
+pub struct Pattern {
+    source: String,
+    ignore_case: bool,
+    multiline: bool,
+    matcher: RegexMatcher,
+}
+
+impl Pattern {
+    pub fn new(source: &str, ignore_case: bool, multiline: bool) -> Result<Self> {
+        let mut builder = RegexMatcherBuilder::new();
+        builder.case_insensitive(ignore_case).multi_line(true).crlf(true).dot_matches_new_line(multiline);
+        builder.line_terminator((!multiline).then_some(b'\n'));
+        Ok(Self { matcher: builder.build(source)?, source: source.to_owned(), ignore_case, multiline })
+    }
+
+    /// Plain ASCII has the same bytes in nearly every encoding, so a file without them needs no decoding.
+    fn plain_text(&self) -> Option<Finder<'_>> {
+        let is_plain = |c: char| c.is_ascii() && !c.is_ascii_control() && !r"\.+*?()|[]{}^$".contains(c);
+        (!self.ignore_case && self.source.chars().all(is_plain)).then(|| Finder::new(&self.source))
+    }
+}
+
+pub struct Query {
+    pub pattern: Pattern,
+    /// Lines of context.
+    pub before: usize,
+    pub after: usize,
+    /// How many matching lines to return, or with `counts_only` how many files.
+    pub keep: usize,
+    pub counts_only: bool,
+}
+
+#[derive(Debug)]
+pub struct FileHits {
+    pub path: PathBuf,
+    pub matches: usize,
+    pub lines: Vec<Hit>,
+}
+
+#[derive(Debug)]
+pub struct Hit {
+    pub number: u64,
+    pub text: String,
+    /// Otherwise it is context.
+    pub is_match: bool,
+}
+
+pub(super) fn search(scope: &Scope, query: &Query) -> Result<Found<FileHits>> {
+    let ranking = Mutex::new(Ranking::default());
+    let passed_over = walk(scope, || {
+        let mut worker = Worker::new(query, scope.cancel);
+        let ranking = &ranking;
+        move |entry: &DirEntry, path: &Path| {
+            // A link could lead out of the folder that may be searched.
+            if entry.file_type().is_some_and(|kind| kind.is_file())
+                && let Some((matches, lines)) = worker.search(entry.path())?
+            {
+                let hits = FileHits { path: path.to_owned(), matches, lines };
+                ranking.lock().unwrap_or_else(PoisonError::into_inner).add(hits, query);
+            }
+            Ok(())
+        }
+    })?;
+    let Ranking { first, files, matches, .. } = ranking.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(Found { first: first.into_values().collect(), files, matches, ..passed_over })
+}
+
+/// Holds only the files that can still be among the first.
+#[derive(Default)]
+struct Ranking {
+    first: BTreeMap<PathBuf, FileHits>,
+    held: usize,
+    files: usize,
+    matches: usize,
+}
+
+impl Ranking {
+    fn add(&mut self, hits: FileHits, query: &Query) {
+        let weight = |hits: &FileHits| if query.counts_only { 1 } else { hits.matches };
+        self.files += 1;
+        self.matches += hits.matches;
+        self.held += weight(&hits);
+        self.first.insert(hits.path.clone(), hits);
+        while let Some(last) = self.first.last_entry()
+            && self.held - weight(last.get()) >= query.keep
+        {
+            self.held -= weight(&last.remove());
+        }
+    }
+}
+
+/// One thread's tools. A file without a match costs an open, two reads and a close, and no allocation.
+struct Worker<'a> {
+    query: &'a Query,
+    cancel: &'a CancellationToken,
+    plain_text: Option<Finder<'a>>,
+    matcher: RegexMatcher,
+    searcher: Searcher,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(query: &'a Query, cancel: &'a CancellationToken) -> Self {
+        let mut builder = SearcherBuilder::new();
+        builder.before_context(query.before).after_context(query.after).multi_line(query.pattern.multiline);
+        let searcher = builder.bom_sniffing(false).heap_limit(Some(MAX_HEAP)).build();
+        let (plain_text, matcher) = (query.pattern.plain_text(), query.pattern.matcher.clone());
+        Self { query, cancel, plain_text, matcher, searcher, buffer: Vec::new() }
+    }
+
+    fn search(&mut self, path: &Path) -> io::Result<Option<(usize, Vec<Hit>)>> {
+        let mut file = open_without_waiting(path)?;
+        let mut length = self.fill(&mut file, 0, FIRST_READ)?;
+        let Some(sniffed) = sniff(&self.buffer[..length]) else { return Ok(None) };
+        let mut wanted = FIRST_READ;
+        while length == wanted && wanted < MAX_BUFFER {
+            wanted += FIRST_READ;
+            length = self.fill(&mut file, length, wanted)?;
+        }
+        let (head, is_whole) = (&self.buffer[..length], length < wanted);
+        if is_whole
+            && matches!(sniffed, Sniffed::AsciiCompatible)
+            && self.plain_text.as_ref().is_some_and(|text| text.find(head).is_none())
+        {
+            return Ok(None);
+        }
+        let encoding = detect(head).unwrap_or(UTF_8);
+        let mut sink = Collector { query: self.query, matches: 0, lines: Vec::new() };
+        if is_whole {
+            let mut text = encoding.decode_with_bom_removal(head).0;
+            if self.query.pattern.multiline && text.contains('\r') {
+                text = text.replace("\r\n", "\n").into();
+            }
+            self.searcher.search_slice(&self.matcher, text.as_bytes(), &mut sink)?;
+        } else {
+            let source = Cancellable(transcode(head.chain(file), encoding), self.cancel);
+            self.searcher.search_reader(&self.matcher, source, &mut sink)?;
+        }
+        Ok((sink.matches > 0).then_some((sink.matches, sink.lines)))
+    }
+
+    /// Reads until the buffer holds `wanted` bytes or the file ends.
+    fn fill(&mut self, file: &mut impl Read, mut length: usize, wanted: usize) -> io::Result<usize> {
+        self.buffer.resize(self.buffer.len().max(wanted), 0);
+        while length < wanted {
+            match file.read(&mut self.buffer[length..wanted])? {
+                0 => break,
+                count => length += count,
+            }
+        }
+        Ok(length)
+    }
+}
+
+struct Cancellable<'a, R>(R, &'a CancellationToken);
+
+impl<R: Read> Read for Cancellable<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.is_cancelled() { Ok(0) } else { self.0.read(buffer) }
+    }
+}
+
+struct Collector<'a> {
+    query: &'a Query,
+    matches: usize,
+    lines: Vec<Hit>,
+}
+
+impl Collector<'_> {
+    fn keep(&mut self, number: u64, line: &[u8], is_match: bool) {
+        if !self.query.counts_only && self.matches <= self.query.keep {
+            let line = String::from_utf8_lossy(line);
+            let text = excerpt(line.trim_end_matches(['\r', '\n']), &self.query.pattern.matcher);
+            self.lines.push(Hit { number, text, is_match });
+        }
+    }
+}
+
+impl Sink for Collector<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        for (number, line) in (found.line_number().unwrap_or(1)..).zip(found.lines()) {
+            self.matches += 1;
+            self.keep(number, line, true);
+        }
+        Ok(true)
+    }
+
+    fn context(&mut self, _: &Searcher, context: &SinkContext<'_>) -> io::Result<bool> {
+        self.keep(context.line_number().unwrap_or(1), context.bytes(), false);
+        Ok(true)
+    }
+}
+
+/// Of a long line, the part around its first match.
+fn excerpt(line: &str, matcher: &RegexMatcher) -> String {
+    if line.len() <= MAX_LINE_BYTES {
+        return line.to_owned();
+    }
+    let found = grep_matcher::Matcher::find(matcher, line.as_bytes()).ok().flatten();
+    let start = line.floor_char_boundary(found.map_or(0, |found| found.start().saturating_sub(150)));
+    let end = line.floor_char_boundary(start + MAX_LINE_BYTES);
+    let dots = |is_cut: bool| if is_cut { "..." } else { "" };
+    format!("{}{}{} (line truncated)", dots(start > 0), &line[start..end], dots(end < line.len()))
+}
