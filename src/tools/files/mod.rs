@@ -1,1 +1,138 @@
-//! The file tools.
+//! The tools that read, change and search files.
+
+mod change;
+mod edit;
+mod elision;
+mod glob;
+mod grep;
+mod matching;
+mod notebook;
+mod page;
+mod read;
+mod seen;
+mod write;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow};
+use serde_json::Value;
+
+pub use seen::Seen;
+
+use super::{Intent, Kind, Tool};
+use crate::permissions::Action;
+use crate::workspace::Place;
+use crate::workspace::files::{Files, Found};
+
+/// The largest file that is held whole, to be changed or parsed.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+/// The most text in one result.
+const MAX_RESULT_BYTES: usize = 50 << 10;
+
+/// `read`, `write`, `edit`, `glob` and `grep`. `read` hands pictures to `pictures`.
+pub fn tools(
+    place: Arc<Place>,
+    files: Arc<dyn Files>,
+    seen: Arc<Seen>,
+    pictures: Arc<dyn Tool>,
+) -> Vec<Arc<dyn Tool>> {
+    let desk = Desk { place, files, seen };
+    vec![
+        Arc::new(read::Read { desk: desk.clone(), pictures }),
+        Arc::new(write::Write(desk.clone())),
+        Arc::new(edit::Edit(desk.clone())),
+        Arc::new(glob::Glob(desk.clone())),
+        Arc::new(grep::Grep(desk)),
+    ]
+}
+
+/// What the five tools share.
+#[derive(Clone)]
+struct Desk {
+    place: Arc<Place>,
+    files: Arc<dyn Files>,
+    seen: Arc<Seen>,
+}
+
+impl Desk {
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let desk = self.clone();
+        tokio::task::spawn_blocking(move || work(&desk)).await?
+    }
+
+    fn file(&self, arguments: &Value) -> Result<PathBuf> {
+        Ok(self.place.resolve(text(arguments, "file_path")?))
+    }
+
+    fn search_root(&self, arguments: &Value) -> PathBuf {
+        self.place.resolve(arguments["path"].as_str().unwrap_or("."))
+    }
+
+    fn intent(&self, arguments: &Value, kind: Kind, action: fn(PathBuf) -> Action) -> Result<Intent> {
+        let path = self.file(arguments)?;
+        Ok(Intent { subject: self.place.show(&path), action: action(path), kind })
+    }
+
+    fn cannot(&self, verb: &str, path: &Path, cause: impl Into<anyhow::Error>) -> anyhow::Error {
+        let cause = cause.into();
+        let cause = match cause.downcast_ref().map(io::Error::kind) {
+            Some(ErrorKind::NotFound) => match self.near_name(path) {
+                Some(near) => format!("not found; did you mean \"{}\"?", self.place.show(&near)),
+                None => "not found; look for it with glob".to_owned(),
+            },
+            Some(ErrorKind::FileTooLarge) => format!("{cause}; use bash"),
+            _ => format!("{cause:#}"),
+        };
+        anyhow!("cannot {verb} \"{}\": {cause}", self.place.show(path))
+    }
+
+    /// A neighbour that differs by letter case, a typo or its extension.
+    fn near_name(&self, path: &Path) -> Option<PathBuf> {
+        let (folder, name) = (path.parent()?, path.file_name()?.to_str()?.to_lowercase());
+        let distance = |other: &str| {
+            let other = other.trim_end_matches('/').to_lowercase();
+            let typos = strsim::osa_distance(&name, &other);
+            let same_stem = Path::new(&name).file_stem() == Path::new(&other).file_stem();
+            (same_stem || typos <= (name.len() / 6).min(2)).then_some(typos)
+        };
+        let names = self.files.list(folder).ok()?.into_iter();
+        let (_, near) = names.filter_map(|other| Some((distance(&other)?, other))).min()?;
+        Some(folder.join(near)).filter(|near| near != path)
+    }
+}
+
+fn text<'a>(arguments: &'a Value, key: &str) -> Result<&'a str> {
+    arguments[key].as_str().with_context(|| format!("{key} is missing; send it as a string"))
+}
+
+/// Undeclared arguments are not repaired, so a number may be quoted.
+fn number(arguments: &Value, key: &str) -> Option<i64> {
+    let value = &arguments[key];
+    value.as_f64().map(|number| number as i64).or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+fn is_set(arguments: &Value, key: &str) -> bool {
+    arguments[key] == true || arguments[key].as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// A search's result, followed by `notes` and by what it left out.
+fn with_notes<T>(result: &str, mut notes: Vec<String>, found: &Found<T>) -> String {
+    for (count, why) in [(found.withheld, "secret or denied"), (found.unreadable, "unreadable")] {
+        if count > 0 {
+            notes.push(format!("Left out {}: {why}.", counted(count, "file", "files")));
+        }
+    }
+    match notes.is_empty() {
+        true => result.trim_end_matches('\n').to_owned(),
+        false => format!("{}\n\n({})", result.trim_end_matches('\n'), notes.join(" ")),
+    }
+}

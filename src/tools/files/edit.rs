@@ -1,0 +1,62 @@
+//! The `edit` tool.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::change::Change;
+use super::matching::{self, Request};
+use super::seen::Knowledge;
+use super::{Desk, elision, is_set, notebook, text, write};
+use crate::deepseek::ToolSpec;
+use crate::permissions::Action;
+use crate::tools::{Context, Intent, Kind, Output, Tool, spec};
+use crate::workspace::FileDiff;
+
+pub struct Edit(pub Desk);
+
+#[async_trait]
+impl Tool for Edit {
+    fn spec(&self) -> &ToolSpec {
+        spec!("edit")
+    }
+
+    fn intent(&self, arguments: &Value) -> Result<Intent> {
+        self.0.intent(arguments, Kind::Edit, Action::Write)
+    }
+
+    async fn preview(&self, arguments: &Value) -> Result<Option<FileDiff>> {
+        self.0.preview("edit", plan, arguments.clone()).await.map(Some)
+    }
+
+    async fn run(&self, arguments: Value, context: &Context) -> Result<Output> {
+        self.0.save("edit", plan, arguments, context).await
+    }
+}
+
+fn plan(desk: &Desk, path: &Path, arguments: &Value) -> Result<Change> {
+    let (old, new) = (text(arguments, "old_string")?, text(arguments, "new_string")?);
+    let before = desk.document(path)?;
+    if old.is_empty() {
+        let is_blank = before.as_ref().is_none_or(|document| document.text().is_empty());
+        ensure!(is_blank, "old_string is empty; to insert, quote a neighbouring line in both strings");
+        return write::whole_file(desk, path, before, new);
+    }
+    let document = before.ok_or(io::Error::from(ErrorKind::NotFound))?;
+    ensure!(old != new, "old_string and new_string are the same; send the changed text as new_string");
+    elision::refuse(old, new)?;
+    let request = Request { old, new, all: is_set(arguments, "replace_all") };
+    let matched = match notebook::is_notebook(path) {
+        true => notebook::edit(document.text(), request)?,
+        false => matching::find(document.text(), request)?,
+    };
+    let mut report = format!("The file {} has been updated", desk.place.show(path));
+    report += &if request.all { format!(" ({} replaced).", matched.count) } else { ".".to_owned() };
+    report.extend(matched.note.iter().flat_map(|note| [" ", note]));
+    // An edit must not vouch for changes by others that the model has not seen.
+    let known = desk.seen.knowledge(&*desk.files, path, document.bytes()) == Knowledge::Current;
+    Ok(Change { before: Some(document), splices: matched.splices, known, report })
+}

@@ -1,0 +1,80 @@
+//! The `glob` tool.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{Desk, counted, text, with_notes};
+use crate::deepseek::ToolSpec;
+use crate::permissions::Action;
+use crate::tools::{Context, Detail, Intent, Kind, Output, Tool, spec};
+use crate::workspace::files::Scope;
+
+const MAX_PATHS: usize = 100;
+
+pub struct Glob(pub Desk);
+
+#[async_trait]
+impl Tool for Glob {
+    fn spec(&self) -> &ToolSpec {
+        spec!("glob")
+    }
+
+    fn intent(&self, arguments: &Value) -> Result<Intent> {
+        let subject = text(arguments, "pattern")?.to_owned();
+        Ok(Intent { action: Action::Read(split(&self.0, arguments)?.0), kind: Kind::Search, subject })
+    }
+
+    async fn run(&self, arguments: Value, context: &Context) -> Result<Output> {
+        let context = context.clone();
+        self.0.blocking(move |desk| find(desk, &arguments, &context)).await
+    }
+}
+
+/// The folder to walk, which takes in the pattern's leading folders, and the glob within it.
+fn split(desk: &Desk, arguments: &Value) -> Result<(PathBuf, String)> {
+    let (root, pattern) = (desk.search_root(arguments), text(arguments, "pattern")?.trim());
+    let pattern = pattern.strip_suffix('/').map_or(pattern.to_owned(), |folder| format!("{folder}/**"));
+    let fixed = &pattern[..pattern.find(['*', '?', '[', '{', '!']).unwrap_or(pattern.len())];
+    Ok(match fixed.rfind(std::path::is_separator) {
+        Some(end) if fixed.starts_with("~/") => {
+            (desk.place.resolve(&fixed[..=end]), pattern[end + 1..].into())
+        }
+        Some(end) => (root.join(&fixed[..=end]).components().collect(), pattern[end + 1..].into()),
+        None if pattern.contains('/') => (root, pattern),
+        None => (root, at_any_depth(&pattern)),
+    })
+}
+
+pub fn at_any_depth(glob: &str) -> String {
+    let (not, glob) = glob.strip_prefix('!').map_or(("", glob), |glob| ("!", glob));
+    format!("{not}**/{}", glob.trim_start_matches("./").trim_start_matches('/'))
+}
+
+fn find(desk: &Desk, arguments: &Value, context: &Context) -> Result<Output> {
+    let (root, glob) = split(desk, arguments)?;
+    let allowed = |path: &_| context.host.may_search(path);
+    let (globs, cancel) = (&[glob], &context.cancel);
+    let scope = Scope { root: &root, base: &root, globs, file_type: None, allowed: &allowed, cancel };
+    let found = desk.files.glob(&scope, MAX_PATHS).map_err(|cause| {
+        match cause.downcast_ref().map(io::Error::kind) {
+            Some(ErrorKind::NotFound) if desk.near_name(&root).is_none() => {
+                anyhow::anyhow!("there is no folder \"{}\"; search from one above it", desk.place.show(&root))
+            }
+            _ => desk.cannot("search", &root, cause),
+        }
+    })?;
+    let paths: Vec<_> = found.first.iter().map(|path| desk.place.show(path)).collect();
+    let result = if paths.is_empty() { "No files found".to_owned() } else { paths.join("\n") };
+    let more =
+        format!("Showing the newest {} of {} files. Narrow the pattern or path.", paths.len(), found.files);
+    let notes = Vec::from_iter((found.files > paths.len()).then_some(more));
+    Ok(Output::text(with_notes(&result, notes, &found)).with(Detail::Summary(counted(
+        found.files,
+        "file",
+        "files",
+    ))))
+}

@@ -1,0 +1,175 @@
+//! Words a replacement as the file would: what the model did not mean to change keeps its form.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
+
+use super::fold::{Leniency, fold, is_blank, without_line_end};
+use super::indent::{self, Indentation};
+use super::slips::Reading;
+
+fn diff<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    capture_diff_slices_deadline(
+        Algorithm::Myers,
+        old,
+        new,
+        Some(Instant::now() + Duration::from_millis(500)),
+    )
+}
+
+/// `new` as the whole of a file that held `old`.
+pub fn in_line_ends_of(old: &str, new: &str) -> String {
+    LineEnds::new(old).fit(0..old.len(), new)
+}
+
+/// Gives new text the line ends of the place where it goes.
+pub struct LineEnds<'a> {
+    text: &'a str,
+    has_crlf: bool,
+    /// The line feed that was found last, so that many matches in one long line cost one scan.
+    line_feed: Option<usize>,
+}
+
+impl<'a> LineEnds<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, has_crlf: text.contains("\r\n"), line_feed: None }
+    }
+
+    /// A line that stays keeps its end, and a new one takes that of the line it replaces or follows.
+    /// Ranges must come in order.
+    pub fn fit(&mut self, range: Range<usize>, new: &str) -> String {
+        if !self.has_crlf || !new.contains('\n') || new.contains('\r') {
+            return new.to_owned();
+        }
+        let after = self.end_of_line_at(range.end);
+        let old: Vec<_> = self.text[range].split_inclusive('\n').collect();
+        let old_bodies: Vec<_> = old.iter().map(|line| without_line_end(line)).collect();
+        let new_bodies: Vec<_> = new.lines().collect();
+        let end_of = |index: usize| {
+            let end = old.get(index).map(|line| &line[old_bodies[index].len()..]);
+            end.filter(|end| !end.is_empty()).unwrap_or(after)
+        };
+        let mut ends = vec![after; new_bodies.len()];
+        let mut first_old = 0;
+        for change in diff(&old_bodies, &new_bodies) {
+            let after_old = first_old + change.old_range().len();
+            for (index, end) in ends[change.new_range()].iter_mut().enumerate() {
+                *end = end_of((first_old + index).min(after_old.saturating_sub(1)));
+            }
+            first_old = after_old;
+        }
+        if let Some(last) = ends.last_mut().filter(|_| !new.ends_with('\n')) {
+            *last = "";
+        }
+        new_bodies.into_iter().zip(ends).flat_map(|(body, end)| [body, end]).collect()
+    }
+
+    fn end_of_line_at(&mut self, offset: usize) -> &'static str {
+        if self.line_feed.is_none_or(|found| found < offset && self.text[found + 1..].contains('\n')) {
+            self.line_feed =
+                self.text[offset..].find('\n').map(|found| offset + found).or(self.text.rfind('\n'));
+        }
+        if self.line_feed.is_some_and(|found| self.text[..found].ends_with('\r')) { "\r\n" } else { "\n" }
+    }
+}
+
+/// Carries the change from `reading.old` to `reading.new` over to what the file really has at `range`.
+/// Lines end in `\n`. `None` if the indentation cannot be translated.
+pub fn three_way(text: &str, range: Range<usize>, reading: &Reading, leniency: Leniency) -> Option<String> {
+    let starts_line = range.start == 0 || text[..range.start].ends_with('\n');
+    let real = text[range].replace("\r\n", "\n");
+    let [real, old, mut new] =
+        [&real, &reading.old, &reading.new].map(|it| it.split('\n').collect::<Vec<_>>());
+    let changes = diff(&old, &new);
+    let reindented;
+    if leniency == Leniency::Spacing {
+        reindented = reindent(&real, &old, &new, starts_line, text.contains("\n\t"))?;
+        new = reindented.iter().map(String::as_str).collect();
+    }
+    let mut lines = Vec::new();
+    for change in changes {
+        let (tag, was, is) = change.as_tag_tuple();
+        match tag {
+            DiffTag::Equal => lines.push(real.get(was)?.join("\n")),
+            DiffTag::Delete => {}
+            DiffTag::Insert => lines.push(new[is].join("\n")),
+            DiffTag::Replace => {
+                let [real, old, new] = [real.get(was.clone())?, &old[was], &new[is]].map(|it| it.join("\n"));
+                lines.push(keep_punctuation(&real, &old, &new, leniency));
+            }
+        }
+    }
+    Some(lines.join("\n"))
+}
+
+fn reindent(real: &[&str], old: &[&str], new: &[&str], starts_line: bool, tabs: bool) -> Option<Vec<String>> {
+    let has_text = |line: &&str| !line.chars().all(is_blank);
+    let begins_at_word = starts_line && has_text(&old[0]) && indent::split(old[0]).0.is_empty();
+    let first = begins_at_word.then(|| ("", indent::split(real[0]).0));
+    let skip = usize::from(begins_at_word || !starts_line);
+    let pairs = old.iter().zip(real).skip(skip).filter(|(old, _)| has_text(old));
+    let known: Vec<_> = pairs.map(|(old, real)| (indent::split(old).0, indent::split(real).0)).collect();
+    let wanted: Vec<_> =
+        new.iter().copied().skip(skip).filter(has_text).map(|it| indent::split(it).0).collect();
+    let rule = Indentation::learn(first, &known, &wanted, tabs)?;
+    let translate = |(index, line): (usize, &&str)| match (indent::split(line), first) {
+        ((_, ""), _) => (*line).to_owned(),
+        (("", body), Some((_, margin))) if index == 0 => format!("{margin}{body}"),
+        _ if index == 0 && !starts_line => (*line).to_owned(),
+        ((typed, body), _) => rule.translate(typed) + body,
+    };
+    Some(new.iter().enumerate().map(translate).collect())
+}
+
+/// A word or a sign, as folded, and where it is written.
+type Token = (String, Range<usize>);
+
+fn tokens(text: &str, leniency: Leniency) -> Vec<Token> {
+    let mut tokens: Vec<Token> = Vec::new();
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    fold(text, leniency, |key, source| match tokens.last_mut() {
+        Some((word, range)) if is_word(key) && word.ends_with(is_word) => {
+            word.push(key);
+            range.end = source.end;
+        }
+        _ => tokens.push((key.into(), source)),
+    });
+    tokens
+}
+
+/// Within changed lines, stretches that the model left as they were take the file's form.
+fn keep_punctuation(real: &str, old: &str, new: &str, leniency: Leniency) -> String {
+    let [in_real, in_old, in_new] = [real, old, new].map(|text| tokens(text, leniency));
+    if in_real.len() != in_old.len() {
+        return new.to_owned();
+    }
+    let [old_words, new_words] = [(old, &in_old), (new, &in_new)]
+        .map(|(text, tokens)| tokens.iter().map(|token| &text[token.1.clone()]).collect::<Vec<_>>());
+    let (mut merged, mut copied) = (String::new(), 0);
+    for change in diff(&old_words, &new_words).into_iter().filter(|change| change.tag() == DiffTag::Equal) {
+        let (was, is) = (change.old_range(), change.new_range());
+        let at_edge =
+            (was.start == 0 && is.start == 0) || (was.end == in_old.len() && is.end == in_new.len());
+        // Signs alone, in the middle, may be equal by chance: a comma of code and one of prose.
+        if !at_edge && !old_words[was.clone()].iter().any(|word| word.contains(char::is_alphanumeric)) {
+            continue;
+        }
+        for (index, is) in was.clone().zip(is) {
+            let gap = |text: &str, tokens: &[Token]| {
+                text[tokens[index - 1].1.end..tokens[index].1.start].to_owned()
+            };
+            let typed_gap = &new[copied..in_new[is].1.start];
+            let is_inside_line =
+                index > was.start && old_words[index] != "\n" && old_words[index - 1] != "\n";
+            match is_inside_line && gap(old, &in_old) == typed_gap {
+                true => merged += &gap(real, &in_real),
+                false => merged += typed_gap,
+            }
+            merged += &real[in_real[index].1.clone()];
+            copied = in_new[is].1.end;
+        }
+    }
+    merged + &new[copied..]
+}

@@ -1,0 +1,1 @@
+//! Edits as cases and as properties.
