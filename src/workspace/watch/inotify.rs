@@ -41,7 +41,8 @@ impl Feed {
             Ok(watch) => {
                 self.folders.insert(watch, folder.to_owned());
                 self.folders.len() <= self.limit
-                    && rustix::fs::statfs(&path).map_or(true, |system| LOCAL.contains(&(system.f_type as u32)))
+                    && rustix::fs::statfs(&path)
+                        .map_or(true, |system| LOCAL.contains(&(system.f_type as u32)))
             }
             // Its parent reports when it comes back or opens up. The root has no watched parent.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => !folder.as_os_str().is_empty(),

@@ -1,0 +1,56 @@
+//! The file format of journals, manifests and restore plans: a version line, then checksummed
+//! frames. A frame is read whole or not at all, so a torn write costs only itself.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub const HEADER: &[u8] = b"deepcode-undo 1\n";
+
+pub fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    let length = u32::try_from(body.len()).map_err(io::Error::other)?;
+    Ok([&length.to_le_bytes(), &blake3::hash(&body).as_bytes()[..4], &body].concat())
+}
+
+/// The sound frames of a file, which may be absent, and the length that they take up.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<(Vec<T>, u64)> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        other => other?,
+    };
+    let Some(mut rest) = bytes.strip_prefix(HEADER) else {
+        ensure!(HEADER.starts_with(&bytes), "{} is damaged, or from a newer deepcode", path.display());
+        return Ok((Vec::new(), 0));
+    };
+    let mut frames = Vec::new();
+    while let Some((frame, after)) = decode(rest) {
+        frames.push(frame);
+        rest = after;
+    }
+    Ok((frames, (bytes.len() - rest.len()) as u64))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, &[u8])> {
+    let (length, rest) = bytes.split_first_chunk::<4>()?;
+    let (sum, rest) = rest.split_first_chunk::<4>()?;
+    let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+    blake3::hash(body).as_bytes().starts_with(sum).then_some(())?;
+    Some((postcard::from_bytes(body).ok()?, rest))
+}
+
+/// Writes a file of one frame.
+pub fn save(path: &Path, value: &impl Serialize) -> io::Result<fs::File> {
+    let mut file = fs::File::create(path)?;
+    file.write_all(HEADER)?;
+    file.write_all(&encode(value)?)?;
+    Ok(file)
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    read(path).ok()?.0.pop()
+}

@@ -1,0 +1,180 @@
+//! What is at one path, and how it is captured.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::git::ObjectId;
+use super::store::{Blob, Store};
+use crate::workspace::watch::{self, Kind, Nanos, Stamp};
+
+/// The largest file kept when a call names it.
+pub const MAX_NAMED_BYTES: u64 = 64 << 20;
+
+/// A path as stored: relative if inside the project. Unlike `PathBuf`, it serialises any bytes.
+pub type Key = OsString;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Node {
+    #[default]
+    Absent,
+    File {
+        mode: u32,
+        content: Content,
+    },
+    Link(OsString),
+    Folder {
+        mode: u32,
+    },
+    /// Something is there, but we hold no copy.
+    Skipped(Skip),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    Stored(Blob),
+    /// Git holds the same bytes. They are copied out when the file changes.
+    Lent(ObjectId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Skip {
+    Ignored,
+    Repository,
+    Large,
+    Crowded,
+    Unreadable,
+    Special,
+    NoRoom,
+    Outside,
+}
+
+impl Skip {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Ignored => "ignored",
+            Self::Repository => "git's own data",
+            Self::Large => "too large to copy",
+            Self::Crowded => "past the limit on what is copied",
+            Self::Unreadable => "unreadable",
+            Self::Special => "not a regular file",
+            Self::NoRoom => "its copy could not be written",
+            Self::Outside => "not covered",
+        }
+    }
+}
+
+impl Node {
+    pub fn blob(&self) -> Option<Blob> {
+        match self {
+            Self::File { content: Content::Stored(blob), .. } => Some(*blob),
+            _ => None,
+        }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent)
+    }
+
+    pub fn is_skipped(&self) -> bool {
+        matches!(self, Self::Skipped(_))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub node: Node,
+    pub stamp: Stamp,
+    /// An equal stamp proves that `node` still holds.
+    pub settled: bool,
+}
+
+impl Entry {
+    pub fn new(node: Node, stamp: Stamp) -> Self {
+        let settled = stamp.is_settled(now()) && node != Node::Skipped(Skip::NoRoom);
+        Self { node, stamp, settled }
+    }
+
+    pub fn holds_for(&self, stamp: &Stamp) -> bool {
+        self.settled && self.stamp == *stamp
+    }
+
+    /// Copies what is at `path`, whose `stamp` was taken at `seen`.
+    pub fn capture(store: &Store, path: &Path, stamp: Stamp, seen: Nanos, earlier: Option<Blob>) -> Self {
+        let node = match stamp.kind {
+            Kind::Folder => Ok(Node::Folder { mode: stamp.mode }),
+            Kind::Link => {
+                fs::read_link(path).map(|target| Node::Link(target.into())).or(Err(Skip::Unreadable))
+            }
+            Kind::Special => Err(Skip::Special),
+            Kind::File => read(path, stamp.size)
+                .and_then(|bytes| store.put(&bytes, earlier).or(Err(Skip::NoRoom)))
+                .map(|blob| Node::File { mode: stamp.mode, content: Content::Stored(blob) }),
+        };
+        let mut entry = Self::new(node.unwrap_or_else(Node::Skipped), stamp);
+        entry.settled &= stamp.is_settled(seen);
+        entry
+    }
+
+    /// What is at exactly this absolute path now. A file reached through a link, or under another
+    /// letter case, is at some other path.
+    pub fn look(store: &Store, path: &Path, earlier: &Self) -> Self {
+        let seen = now();
+        let stamp = match Stamp::at(path) {
+            Ok(stamp) => stamp,
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                return Self { node: Node::Skipped(Skip::Unreadable), ..Self::default() };
+            }
+            Err(_) => return Self::default(),
+        };
+        let direct = if stamp.kind == Kind::Link { path.parent().unwrap_or(path) } else { path };
+        if !direct.canonicalize().is_ok_and(|real| real == direct) {
+            Self::default()
+        } else if earlier.holds_for(&stamp) {
+            earlier.clone()
+        } else {
+            Self::capture(store, path, stamp, seen, earlier.node.blob())
+        }
+    }
+}
+
+fn read(path: &Path, size: u64) -> Result<Vec<u8>, Skip> {
+    if size > MAX_NAMED_BYTES {
+        return Err(Skip::Large);
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    let file = watch::open_plain(path).or(Err(Skip::Unreadable))?;
+    let length = file.take(MAX_NAMED_BYTES + 1).read_to_end(&mut bytes).or(Err(Skip::Unreadable))?;
+    if length as u64 > MAX_NAMED_BYTES { Err(Skip::Large) } else { Ok(bytes) }
+}
+
+/// One path at two moments.
+#[derive(Debug)]
+pub struct Difference {
+    pub path: Key,
+    pub before: Entry,
+    pub after: Entry,
+}
+
+impl Difference {
+    pub fn between(path: &Path, before: &Entry, after: &Entry) -> Option<Self> {
+        let written = |stamp: &Stamp| (stamp.kind == Kind::File).then_some((stamp.size, stamp.modified));
+        let differs = match before.node {
+            Node::Skipped(_) => after.node.is_absent() || written(&before.stamp) != written(&after.stamp),
+            _ => before.node != after.node,
+        };
+        differs.then(|| Self { path: path.into(), before: before.clone(), after: after.clone() })
+    }
+}
+
+pub fn now() -> Nanos {
+    watch::nanos(SystemTime::now())
+}

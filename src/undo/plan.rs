@@ -1,0 +1,171 @@
+//! Works out what each path should become, sparing what the user changed. Touches no project file.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use similar::TextMerge;
+
+use super::journal::Edit;
+use super::node::{Content, Entry, Node};
+use super::store::Store;
+use super::{Doubt, Site, Step};
+use crate::workspace::FileDiff;
+
+/// Larger texts are neither merged nor shown.
+const MAX_TEXT_BYTES: usize = 4 << 20;
+
+/// The edits of each path, oldest first.
+pub type Histories<'a> = BTreeMap<&'a Path, Vec<&'a Edit>>;
+
+pub struct Planned {
+    /// From the present to the restored state.
+    pub edit: Edit,
+    pub merged: bool,
+    pub doubt: Option<Doubt>,
+}
+
+impl Edit {
+    pub fn is_of_folder(&self) -> bool {
+        [&self.before, &self.after].iter().all(|node| node.is_folder() || node.is_absent())
+    }
+
+    /// `None` unless both sides are text or absent.
+    pub fn diff(&self, store: &Store, path: PathBuf) -> Option<FileDiff> {
+        let text = |node: &Node| match node {
+            Node::Absent => Some(String::new()),
+            _ => decode(&store.get(&node.blob()?).filter(|bytes| bytes.len() <= MAX_TEXT_BYTES)?),
+        };
+        Some(FileDiff::between(path, &text(&self.before)?, &text(&self.after)?))
+    }
+}
+
+fn decode(bytes: &[u8]) -> Option<String> {
+    (!bytes.contains(&0)).then(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+impl Planned {
+    pub fn step(&self) -> Step {
+        match (&self.edit.before, &self.edit.after) {
+            (_, Node::Absent) => Step::Remove,
+            (Node::Absent, _) => Step::Restore,
+            _ if self.merged && self.doubt != Some(Doubt::Conflict) => Step::Merge,
+            _ => Step::Revert,
+        }
+    }
+}
+
+pub fn histories<'a>(edits: impl Iterator<Item = &'a Edit>) -> Histories<'a> {
+    let mut histories = Histories::new();
+    for edit in edits {
+        histories.entry(edit.path.as_ref()).or_default().push(edit);
+    }
+    histories
+}
+
+/// Plans the reversal of `histories`, parents first. This copies the present into the store.
+pub fn plan(site: &Site, histories: &Histories) -> Vec<Planned> {
+    site.store.check_pack();
+    let mut plan = BTreeMap::<&Path, Planned>::new();
+    for (&path, edits) in histories.iter().rev() {
+        let latest = Entry {
+            node: edits.last().map(|edit| edit.after.clone()).unwrap_or_default(),
+            ..Entry::default()
+        };
+        let absolute = site.root.join(path);
+        let mut planned = rewind(&site.store, path, Entry::look(&site.store, &absolute, &latest).node, edits);
+        let Edit { before: present, after: target, .. } = &planned.edit;
+        if present == target {
+            continue;
+        }
+        if present.is_folder() && !target.is_folder() {
+            let goes = |child: fs::DirEntry| {
+                plan.get(&*path.join(child.file_name())).is_some_and(|child| child.edit.after.is_absent())
+            };
+            if !fs::read_dir(&absolute).is_ok_and(|children| children.flatten().all(goes)) {
+                // The folder now holds something that is not ours to remove.
+                if target.is_absent() {
+                    continue;
+                }
+                planned.doubt = Some(Doubt::Conflict);
+            }
+        }
+        let is_lost = matches!(target, Node::File { .. } | Node::Skipped(_))
+            && target
+                .blob()
+                .is_none_or(|blob| present.blob() != Some(blob) && site.store.get(&blob).is_none());
+        if is_lost {
+            planned.doubt = Some(Doubt::Missing);
+        }
+        plan.insert(path, planned);
+    }
+    plan.into_values().collect()
+}
+
+/// Takes `edits` out of `present`, newest first. Where one conflicts, the result is the state before it.
+pub fn rewind(store: &Store, path: &Path, present: Node, edits: &[&Edit]) -> Planned {
+    let (mut node, mut merged, mut doubt) = (present.clone(), false, None);
+    // An unbroken run of edits is one edit, which needs none of the contents in between.
+    for run in edits.chunk_by(|earlier, later| earlier.after == later.before).rev() {
+        let (before, after) = (&run[0].before, &run[run.len() - 1].after);
+        if before == after || node == *before {
+            continue;
+        }
+        let is_ours = node == *after && !node.is_skipped()
+            || node.is_folder() && after.is_folder() && !before.is_folder();
+        if is_ours {
+            node = before.clone();
+        } else if node.is_folder() && before.is_folder() {
+            // The user made it again or gave it another mode.
+        } else if let Some(both) = merge(store, after, &node, before) {
+            (node, merged) = (both, true);
+        } else {
+            (node, doubt) = (before.clone(), Some(Doubt::Conflict));
+        }
+    }
+    Planned { edit: Edit { path: path.into(), before: present, after: node }, merged, doubt }
+}
+
+/// Applies to `base` both the user's change and the reversal of the agent's.
+fn merge(store: &Store, base: &Node, users: &Node, reverted: &Node) -> Option<Node> {
+    let parts = |node: &Node| match node {
+        Node::File { mode, content } => Some((*mode, *content)),
+        _ => None,
+    };
+    let (base, users, reverted) = (parts(base)?, parts(users)?, parts(reverted)?);
+    let content = either(base.1, users.1, reverted.1).or_else(|| {
+        let bytes = |content| if let Content::Stored(blob) = content { store.get(&blob) } else { None };
+        let merged = merge_lines(&bytes(base.1)?, &bytes(users.1)?, &bytes(reverted.1)?)?;
+        store.put(&merged, None).ok().map(Content::Stored)
+    })?;
+    Some(Node::File { mode: either(base.0, users.0, reverted.0).unwrap_or(users.0), content })
+}
+
+/// The side that differs from `base`, unless both do, and differently.
+fn either<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
+    if ours == base { Some(theirs) } else { (theirs == base || theirs == ours).then_some(ours) }
+}
+
+fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    // One character a byte, so that any encoding comes back exactly.
+    let text = |bytes: &[u8]| {
+        (bytes.len() <= MAX_TEXT_BYTES && !bytes.contains(&0))
+            .then(|| encoding_rs::mem::decode_latin1(bytes).into_owned())
+    };
+    let (base, ours, theirs) = (text(base)?, text(ours)?, text(theirs)?);
+    let merge = TextMerge::from_lines(base.as_str(), ours.as_str(), theirs.as_str());
+    (!merge.is_conflicted()).then(|| encoding_rs::mem::encode_latin1_lossy(&merge.to_string()).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::merge_lines;
+
+    #[test]
+    fn merging_keeps_bytes_and_refuses_overlaps() {
+        let merged = merge_lines(b"a\r\n\xd6\xd0\r\nc", b"A\x85\r\n\xd6\xd0\r\nc", b"a\r\n\xd6\xd0\r\nC");
+        assert_eq!(merged.as_deref(), Some(&b"A\x85\r\n\xd6\xd0\r\nC"[..]));
+        assert_eq!(merge_lines(b"a\n", b"b\n", b"c\n"), None);
+        assert_eq!(merge_lines(b"a\n\0\nc\n", b"A\n\0\nc\n", b"a\n\0\nC\n"), None);
+    }
+}

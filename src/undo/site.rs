@@ -1,0 +1,64 @@
+//! Where one project's files and their copies are.
+
+use std::path::{Path, PathBuf};
+
+use super::git::Repository;
+use super::node::Key;
+use super::store::{CAP_BYTES, Store};
+use super::tree::Limits;
+
+pub struct Site {
+    /// With links resolved.
+    pub root: PathBuf,
+    /// As the caller spells it.
+    pub shown_root: PathBuf,
+    /// Names this project's files in the store.
+    pub project: String,
+    /// All that undo keeps outside conversations.
+    pub folder: PathBuf,
+    pub store: Store,
+    /// The program's own data, if it lies inside the project.
+    pub own_data: Option<PathBuf>,
+    /// False for a home folder and above, which are too large and too busy to compare.
+    pub is_coverable: bool,
+    pub limits: Limits,
+}
+
+pub fn undo_folder(store: &Path) -> PathBuf {
+    store.join("undo")
+}
+
+pub fn project_name(root: &Path) -> String {
+    blake3::hash(root.as_os_str().as_encoded_bytes()).to_hex()[..32].to_owned()
+}
+
+impl Site {
+    pub fn new(store: &Path, shown_root: &Path) -> Self {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let root = real(shown_root);
+        let holds_home = std::env::home_dir().is_some_and(|home| real(&home).starts_with(&root));
+        let folder = undo_folder(store);
+        Self {
+            shown_root: shown_root.to_owned(),
+            project: project_name(shown_root),
+            store: Store::new(folder.join("copies"), CAP_BYTES),
+            folder,
+            own_data: real(store).strip_prefix(&root).ok().map(Path::to_owned),
+            is_coverable: !holds_home && root.parent().is_some(),
+            limits: Limits::default(),
+            root,
+        }
+    }
+
+    pub fn key(&self, real: &Path) -> Key {
+        real.strip_prefix(&self.root).unwrap_or(real).into()
+    }
+
+    pub fn shown(&self, key: impl AsRef<Path>) -> PathBuf {
+        self.shown_root.join(key)
+    }
+
+    pub fn repository(&self) -> Option<Repository> {
+        Repository::at(&self.shown_root, &self.folder)
+    }
+}

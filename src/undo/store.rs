@@ -1,0 +1,162 @@
+//! Compressed file contents, shared by all conversations.
+//!
+//! Each process appends to a pack of its own and a [`Blob`] says where its bytes lie, so there is no
+//! index and no lock. Pruning deletes whole files; whoever relied on one finds it gone and copies anew.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+pub const CAP_BYTES: u64 = 1 << 30;
+const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Blob {
+    hash: [u8; 16],
+    size: u32,
+    pub pack: u64,
+    offset: u32,
+    length: u32,
+}
+
+impl PartialEq for Blob {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
+}
+
+pub struct Store {
+    pub folder: PathBuf,
+    cap: u64,
+    writer: Mutex<Writer>,
+}
+
+#[derive(Default)]
+struct Writer {
+    pack: Option<Pack>,
+    written: HashMap<[u8; 16], Blob>,
+    /// A pack was begun since the last pruning.
+    grown: bool,
+}
+
+struct Pack {
+    id: u64,
+    file: File,
+    length: u32,
+}
+
+pub fn pack_name(pack: u64) -> String {
+    format!("{pack:016x}.pack")
+}
+
+fn hash(bytes: &[u8]) -> [u8; 16] {
+    let mut hash = [0; 16];
+    hash.copy_from_slice(&blake3::hash(bytes).as_bytes()[..16]);
+    hash
+}
+
+impl Store {
+    pub fn new(folder: PathBuf, cap: u64) -> Self {
+        Self { folder, cap, writer: Mutex::default() }
+    }
+
+    fn writer(&self) -> MutexGuard<'_, Writer> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn has(&self, blob: &Blob) -> bool {
+        self.folder.join(pack_name(blob.pack)).exists()
+    }
+
+    /// Stores `bytes`, unless `earlier` or something that we wrote already holds them.
+    pub fn put(&self, bytes: &[u8], earlier: Option<Blob>) -> io::Result<Blob> {
+        let hash = hash(bytes);
+        let written = self.writer().written.get(&hash).copied();
+        if let Some(same) =
+            earlier.into_iter().chain(written).find(|blob| blob.hash == hash && self.has(blob))
+        {
+            return Ok(same);
+        }
+        let size = u32::try_from(bytes.len()).map_err(io::Error::other)?;
+        let packed = zstd::bulk::compress(bytes, 1)?;
+        let mut writer = self.writer();
+        // A pack whose write fails is not put back, since its length is then unknown.
+        let mut pack = match writer.pack.take().filter(|pack| u64::from(pack.length) < self.cap / 32) {
+            Some(pack) => pack,
+            None => {
+                fs::create_dir_all(&self.folder)?;
+                let id = fastrand::u64(..);
+                writer.grown = true;
+                Pack { id, file: File::create_new(self.folder.join(pack_name(id)))?, length: 0 }
+            }
+        };
+        pack.file.write_all(&packed)?;
+        let blob = Blob { hash, size, pack: pack.id, offset: pack.length, length: packed.len() as u32 };
+        pack.length += blob.length;
+        writer.pack = Some(pack);
+        writer.written.insert(hash, blob);
+        Ok(blob)
+    }
+
+    /// `None` if pruned or damaged.
+    pub fn get(&self, blob: &Blob) -> Option<Vec<u8>> {
+        let mut file = File::open(self.folder.join(pack_name(blob.pack))).ok()?;
+        file.seek(SeekFrom::Start(blob.offset.into())).ok()?;
+        let mut packed = vec![0; blob.length as usize];
+        file.read_exact(&mut packed).ok()?;
+        zstd::bulk::decompress(&packed, blob.size as usize).ok().filter(|bytes| hash(bytes) == blob.hash)
+    }
+
+    /// Stops writing to a pack that another process has pruned.
+    pub fn check_pack(&self) {
+        self.writer().pack.take_if(|pack| !self.folder.join(pack_name(pack.id)).exists());
+    }
+
+    fn open(&self, name: &str) -> io::Result<File> {
+        File::options().write(true).open(self.folder.join(name))
+    }
+
+    /// Makes a pack survive a power cut.
+    pub fn sync(&self, pack: u64) -> io::Result<()> {
+        self.open(&pack_name(pack))?.sync_data()
+    }
+
+    /// Puts a file last in line for pruning.
+    pub fn touch(&self, name: &str) {
+        let _ = self.open(name).and_then(|file| file.set_modified(SystemTime::now()));
+    }
+
+    pub fn names(&self) -> HashSet<String> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    }
+
+    /// If the store has grown, deletes the oldest files until it fits; those `in_use` go last.
+    pub fn prune(&self, in_use: impl FnOnce() -> HashSet<String>) {
+        let mut writer = self.writer();
+        if !std::mem::take(&mut writer.grown) {
+            return;
+        }
+        let mut in_use = in_use();
+        in_use.extend(writer.pack.as_ref().map(|pack| pack_name(pack.id)));
+        let describe = |name: String| {
+            let metadata = fs::metadata(self.folder.join(&name)).ok()?;
+            Some((in_use.contains(&name), metadata.modified().ok()?, metadata.len(), name))
+        };
+        let mut files: Vec<_> = self.names().into_iter().filter_map(describe).collect();
+        files.sort();
+        // Leaves room for the open pack to fill.
+        let mut total = self.cap / 32 + files.iter().map(|file| file.2).sum::<u64>();
+        for (used, modified, size, name) in files {
+            let stale = !used && modified.elapsed().is_ok_and(|age| age > MAX_AGE);
+            if (stale || total > self.cap) && fs::remove_file(self.folder.join(name)).is_ok() {
+                total -= size;
+            }
+        }
+    }
+}

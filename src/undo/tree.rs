@@ -1,0 +1,389 @@
+//! Keeps the manifest equal to the project's files, and reports what differs.
+//!
+//! The change feed only says where to look. Without one, or when it lost events, every path is compared.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Site;
+use super::ignores::Ignores;
+use super::manifest::Manifest;
+use super::node::{Content, Difference, Entry, Node, Skip, now};
+use super::store::pack_name;
+use crate::workspace::watch::{Feed, Kind, Nanos, Stamp};
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub file_bytes: u64,
+    /// Copied in one comparison, smallest files first.
+    pub copied_bytes: u64,
+    pub paths_in_repository: usize,
+    pub paths_elsewhere: usize,
+    /// Up to this much is copied even if git has it, so that it outlives `rm -rf .git`.
+    pub own_files: usize,
+    pub own_bytes: u64,
+    pub use_feed: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            file_bytes: 16 << 20,
+            copied_bytes: 256 << 20,
+            paths_in_repository: 500_000,
+            paths_elsewhere: 50_000,
+            own_files: 5_000,
+            own_bytes: 64 << 20,
+            use_feed: true,
+        }
+    }
+}
+
+pub struct Tree {
+    pub manifest: Manifest,
+    feed: Option<Feed>,
+    ignores: Ignores,
+    /// Files with hard links, which the feed can miss.
+    linked: HashSet<PathBuf>,
+    /// Whether the store and the repository were as they are now when last checked.
+    sources: Option<(Option<Stamp>, bool)>,
+    /// Files newly left out for another reason than being ignored.
+    pub skipped: Vec<(PathBuf, Skip)>,
+}
+
+/// A folder to compare: some names in it, or all that is under it.
+#[derive(Default)]
+struct Visit {
+    names: Option<Vec<OsString>>,
+    /// It was there before without being covered, so nothing in it is new.
+    adopted: bool,
+}
+
+struct Unread {
+    path: PathBuf,
+    stamp: Stamp,
+    adopted: bool,
+}
+
+/// One comparison.
+struct Pass<'a> {
+    tree: &'a mut Tree,
+    site: &'a Site,
+    started: Nanos,
+    /// Ignore rules apply to covered paths too. Otherwise a path stays covered, whatever a command
+    /// does to the rules.
+    rejudge: bool,
+    max_paths: usize,
+    /// By depth, so that a folder is settled before what is in it.
+    visits: BTreeMap<usize, HashMap<PathBuf, Visit>>,
+    unread: Vec<Unread>,
+    found: Option<Vec<Difference>>,
+}
+
+impl Tree {
+    pub fn new(manifest: Manifest, feed: Option<Feed>) -> Self {
+        let (ignores, linked) = Default::default();
+        Self { manifest, feed, ignores, linked, sources: None, skipped: Vec::new() }
+    }
+
+    pub fn has_feed(&self) -> bool {
+        self.feed.is_some()
+    }
+
+    /// Catches up with the disk. Returns the differences if asked to `report`.
+    pub fn refresh(&mut self, site: &Site, report: bool) -> Vec<Difference> {
+        let first = self.sources.is_none();
+        let in_repository = site.root.join(".git").exists();
+        let lost_copies = self.check_sources(site, in_repository);
+        let touched = self.feed.as_mut().and_then(Feed::drain).filter(|_| !first && !lost_copies);
+        let limits = &site.limits;
+        let mut pass = Pass {
+            tree: self,
+            site,
+            started: now(),
+            rejudge: first && !report,
+            max_paths: if in_repository { limits.paths_in_repository } else { limits.paths_elsewhere },
+            visits: BTreeMap::new(),
+            unread: Vec::new(),
+            found: report.then(Vec::new),
+        };
+        let linked = pass.tree.linked.len();
+        if let Some(touched) = &touched {
+            touched.union(&pass.tree.linked.clone()).for_each(|path| pass.visit_name(path));
+            pass.run();
+        }
+        // A new hard link may have been used to write a file that had only one name so far.
+        if touched.is_none() || pass.tree.linked.len() > linked {
+            pass.visit_all(Path::new(""), false);
+            pass.run();
+        }
+        pass.found.unwrap_or_default()
+    }
+
+    /// Marks for copying again what was pruned, or lent by a repository that no longer vouches for it.
+    fn check_sources(&mut self, site: &Site, in_repository: bool) -> bool {
+        let store = Stamp::at(&site.store.folder).ok();
+        let earlier = self.sources.replace((store, in_repository));
+        if earlier == self.sources {
+            return false;
+        }
+        let names = site.store.names();
+        self.manifest.check_base(&names);
+        let check_loans = earlier.is_none_or(|(_, was_in_repository)| was_in_repository != in_repository);
+        let (mut packs, mut index) = (HashMap::new(), None);
+        self.manifest.unsettle(|folder, name, entry| match entry.node {
+            Node::File { content: Content::Stored(blob), .. } => {
+                !*packs.entry(blob.pack).or_insert_with(|| names.contains(&pack_name(blob.pack)))
+            }
+            Node::File { content: Content::Lent(id), .. } if check_loans => {
+                let index =
+                    index.get_or_insert_with(|| site.repository().map(|git| git.index()).unwrap_or_default());
+                index.get(&folder.join(name)).is_none_or(|file| file.id != id)
+            }
+            _ => false,
+        })
+    }
+}
+
+impl Pass<'_> {
+    fn visit_all(&mut self, folder: &Path, adopted: bool) {
+        let level = self.visits.entry(folder.components().count()).or_default();
+        level.insert(folder.to_owned(), Visit { names: None, adopted });
+    }
+
+    fn visit_name(&mut self, path: &Path) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+        if name == ".gitignore" {
+            return self.visit_all(folder, false);
+        }
+        let level = self.visits.entry(folder.components().count()).or_default();
+        let visit =
+            level.entry(folder.to_owned()).or_insert(Visit { names: Some(Vec::new()), adopted: false });
+        if let Some(names) = &mut visit.names {
+            names.push(name.to_owned());
+        }
+    }
+
+    fn run(&mut self) {
+        let root = &self.site.root;
+        while let Some((depth, level)) = self.visits.pop_first() {
+            let is_folder =
+                |path: &Path| self.tree.manifest.get(path).is_some_and(|entry| entry.node.is_folder());
+            let mut level: Vec<_> =
+                level.into_iter().filter(|(path, _)| depth == 0 || is_folder(path)).collect();
+            level.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+            for batch in level.chunks(256) {
+                if self.tree.manifest.len > self.max_paths {
+                    batch.iter().for_each(|(folder, _)| self.give_up(folder, Skip::Crowded));
+                }
+                let is_open =
+                    |path: &Path| self.tree.manifest.get(path).is_none_or(|entry| entry.node.is_folder());
+                let batch: Vec<_> = batch.iter().filter(|(folder, _)| is_open(folder)).collect();
+                // Watched before it is listed, so that no change falls between the two.
+                for (folder, _) in batch.iter().filter(|(_, visit)| visit.names.is_none()) {
+                    self.tree.feed.take_if(|feed| !feed.watch(root, folder));
+                }
+                let listings = in_parallel(&batch, |(folder, visit)| list(&root.join(folder), visit));
+                for ((folder, visit), listing) in batch.into_iter().zip(listings) {
+                    match listing {
+                        Ok(listing) => self.compare_folder(folder, visit, &listing),
+                        Err(_) => self.give_up(folder, Skip::Unreadable),
+                    }
+                }
+            }
+        }
+        self.read_files();
+    }
+
+    /// Leaves out a folder of which nothing is known yet.
+    fn give_up(&mut self, folder: &Path, why: Skip) {
+        let manifest = &self.tree.manifest;
+        if let Some(entry) = manifest.get(folder).filter(|_| manifest.listing(folder).is_none()) {
+            self.set(folder, Entry::new(Node::Skipped(why), entry.stamp), true);
+        }
+    }
+
+    fn compare_folder(&mut self, folder: &Path, visit: &Visit, listing: &HashMap<OsString, Stamp>) {
+        let known = self.tree.manifest.listing(folder);
+        let rules = known.and_then(|known| known.get(Path::new(".gitignore").as_os_str()));
+        let same_rules = match (rules, listing.get(Path::new(".gitignore").as_os_str())) {
+            (Some(rules), Some(stamp)) => rules.holds_for(stamp),
+            (rules, stamp) => rules.is_none() && stamp.is_none(),
+        };
+        if visit.names.is_none() && !same_rules {
+            self.tree.ignores.forget(folder);
+        }
+        let gone = |name: &&OsString| !listing.contains_key(*name);
+        let gone: Vec<_> = match &visit.names {
+            Some(names) => names.iter().filter(gone).cloned().collect(),
+            None => known.into_iter().flat_map(HashMap::keys).filter(gone).cloned().collect(),
+        };
+        let is_same = |name: &OsString, stamp: &Stamp| {
+            let entry = known.and_then(|known| known.get(name));
+            entry.is_some_and(|entry| matches!(entry.node, Node::File { .. }) && entry.holds_for(stamp))
+        };
+        let open: Vec<_> = listing
+            .iter()
+            .filter(|(name, stamp)| self.rejudge || stamp.linked || !is_same(name, stamp))
+            .collect();
+        for name in gone {
+            self.set(&folder.join(name), Entry::default(), false);
+        }
+        for (name, stamp) in open {
+            self.compare(folder.join(name), *stamp, visit.adopted);
+        }
+    }
+
+    fn compare(&mut self, path: PathBuf, stamp: Stamp, adopted: bool) {
+        let old = self.tree.manifest.get(&path).cloned().unwrap_or_default();
+        let covered = !old.node.is_absent() && !old.node.is_skipped() && old.stamp.kind == stamp.kind;
+        let is_folder = stamp.kind == Kind::Folder;
+        let skip = if path.ends_with(".git") {
+            Some(Skip::Repository)
+        } else if is_folder && self.site.own_data.as_ref() == Some(&path)
+            || (self.rejudge || !covered) && self.tree.ignores.ignores(&self.site.root, &path, is_folder)
+        {
+            Some(Skip::Ignored)
+        } else {
+            (stamp.kind == Kind::File && stamp.size > self.site.limits.file_bytes).then_some(Skip::Large)
+        };
+        if stamp.linked && skip.is_none() {
+            self.tree.linked.insert(path.clone());
+        }
+        if let Some(why) = skip {
+            self.set(&path, Entry::new(Node::Skipped(why), stamp), adopted);
+        } else if is_folder {
+            self.set(&path, Entry::new(Node::Folder { mode: stamp.mode }, stamp), adopted);
+            self.visit_all(&path, adopted || old.node.is_skipped());
+        } else if !old.holds_for(&stamp) || old.node == Node::Skipped(Skip::Ignored) {
+            self.forget_children(&path, adopted);
+            if old.node.is_folder() {
+                self.visits
+                    .values_mut()
+                    .for_each(|level| level.retain(|folder, _| !folder.starts_with(&path)));
+            }
+            self.unread.push(Unread { path, stamp, adopted });
+        }
+    }
+
+    fn read_files(&mut self) {
+        let (site, started) = (self.site, self.started);
+        let mut unread = std::mem::take(&mut self.unread);
+        let bytes: u64 = unread.iter().map(|file| file.stamp.size).sum();
+        // What a command changed is always copied, since redo needs it whatever becomes of git's objects.
+        let may_borrow =
+            self.found.is_none() && (unread.len() > site.limits.own_files || bytes > site.limits.own_bytes);
+        if let Some(git) = may_borrow.then(|| site.repository()).flatten() {
+            let loans = git.lend(&unread.iter().map(|file| (&*file.path, &file.stamp)).collect::<Vec<_>>());
+            for (file, loan) in std::mem::take(&mut unread).into_iter().zip(loans) {
+                let Some(id) = loan else {
+                    unread.push(file);
+                    continue;
+                };
+                let node = Node::File { mode: file.stamp.mode, content: Content::Lent(id) };
+                self.set(&file.path, Entry::new(node, file.stamp), file.adopted);
+            }
+        }
+        unread.sort_by_key(|file| file.stamp.size);
+        let mut total = 0;
+        let fits = unread.iter().take_while(|file| {
+            total += file.stamp.size;
+            total <= site.limits.copied_bytes
+        });
+        let mut entries = in_parallel(&unread[..fits.count()], |file| {
+            let earlier = self.tree.manifest.get(&file.path).and_then(|entry| entry.node.blob());
+            Entry::capture(&site.store, &site.root.join(&file.path), file.stamp, started, earlier)
+        })
+        .into_iter();
+        for file in unread {
+            let entry =
+                entries.next().unwrap_or_else(|| Entry::new(Node::Skipped(Skip::Crowded), file.stamp));
+            self.set(&file.path, entry, file.adopted);
+        }
+    }
+
+    fn forget_children(&mut self, folder: &Path, adopted: bool) {
+        let children = self.tree.manifest.listing(folder).into_iter().flat_map(HashMap::keys);
+        for child in children.map(|name| folder.join(name)).collect::<Vec<_>>() {
+            self.set(&child, Entry::default(), adopted);
+        }
+    }
+
+    fn set(&mut self, path: &Path, entry: Entry, adopted: bool) {
+        let absent = Entry::default();
+        let old = self.tree.manifest.get(path).unwrap_or(&absent);
+        if let Node::Skipped(why @ (Skip::Large | Skip::Crowded | Skip::NoRoom)) = entry.node
+            && (self.rejudge || old.node != entry.node)
+        {
+            self.tree.skipped.push((path.to_owned(), why));
+        }
+        // A folder's stamp moves with every file made in it, which is no news.
+        let same_folder =
+            old.node == entry.node && old.stamp.kind == Kind::Folder && old.stamp.inode == entry.stamp.inode;
+        if same_folder || *old == entry {
+            return;
+        }
+        if old.node.is_folder() && !entry.node.is_folder() {
+            self.forget_children(path, adopted);
+            self.tree.ignores.forget(path);
+        }
+        let old = self.tree.manifest.put(path, entry.clone());
+        if let Some(found) = self.found.as_mut().filter(|_| !adopted) {
+            found.extend(Difference::between(path, &old, &entry));
+        }
+    }
+}
+
+fn list(folder: &Path, visit: &Visit) -> io::Result<HashMap<OsString, Stamp>> {
+    let is_gone = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
+    let mut listing = HashMap::new();
+    let mut add = |name: OsString, metadata: io::Result<fs::Metadata>| {
+        match metadata {
+            Ok(metadata) => drop(listing.insert(name, Stamp::of(&metadata))),
+            Err(error) if is_gone(&error) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    };
+    match &visit.names {
+        Some(names) => {
+            names.iter().try_for_each(|name| add(name.clone(), folder.join(name).symlink_metadata()))?
+        }
+        None => match fs::read_dir(folder) {
+            Ok(mut entries) => entries
+                .try_for_each(|entry| entry.and_then(|entry| add(entry.file_name(), entry.metadata())))?,
+            Err(error) if is_gone(&error) => {}
+            Err(error) => return Err(error),
+        },
+    }
+    Ok(listing)
+}
+
+/// Maps in order, on several threads when there is enough to do.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    if items.len() < 16 {
+        return items.iter().map(work).collect();
+    }
+    let next = AtomicUsize::new(0);
+    let share = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        indices.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
+    };
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+    let mut results = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads)
+            .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, share).ok())
+            .collect();
+        let mut results = share();
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_unstable_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
