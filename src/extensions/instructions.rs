@@ -11,6 +11,7 @@ use super::text::{head, typed_path, with_tilde};
 use super::{Note, agents};
 use crate::settings::{Dirs, Settings, read_text};
 
+const SPELLINGS: [&str; 3] = ["AGENTS.md", "agents.md", "Agents.md"];
 const MAX_FILE_BYTES: usize = 64 << 10;
 const MAX_IMPORTS: usize = 32;
 const MAX_IMPORT_DEPTH: usize = 5;
@@ -19,15 +20,15 @@ const MAX_IMPORT_DEPTH: usize = 5;
 pub fn opening(settings: &Settings) -> (Vec<Note>, Vec<PathBuf>, Vec<String>) {
     let dirs = &settings.dirs;
     let mut reader = Reader::new(dirs);
-    reader.first_of(Origin::User, &dirs.config, &["AGENTS.md", "agents.md", "Agents.md"]);
-    for folder in agents::folders(settings) {
-        reader.first_of(Origin::User, &folder, &["AGENTS.md"]);
+    reader.first_of(Origin::User, &dirs.config, &SPELLINGS);
+    for file in agents::current(settings).into_iter().flat_map(|name| agents::instruction_files(dirs, name)) {
+        reader.add(Origin::User, &file, 0);
     }
     if reader.notes.is_empty() {
         reader.first_of(Origin::User, &dirs.home, &[".claude/CLAUDE.md"]);
     }
     for folder in folders_down_to(&dirs.project, &dirs.cwd) {
-        reader.folder(folder, &["AGENTS.md", "agents.md", "Agents.md"]);
+        reader.folder(folder, &SPELLINGS);
     }
     (reader.notes, reader.files, reader.warnings)
 }
@@ -92,7 +93,7 @@ impl<'a> Reader<'a> {
 
     /// Whether one of the names held instructions.
     fn first_of(&mut self, origin: Origin, folder: &Path, names: &[&str]) -> bool {
-        names.iter().map(|name| folder.join(name)).any(|path| path.exists() && self.add(origin, &path, 0))
+        names.iter().map(|name| folder.join(name)).any(|path| self.add(origin, &path, 0))
     }
 
     fn add(&mut self, origin: Origin, path: &Path, depth: usize) -> bool {
@@ -105,6 +106,9 @@ impl<'a> Reader<'a> {
     }
 
     fn try_add(&mut self, origin: Origin, path: &Path, depth: usize) -> io::Result<bool> {
+        if !path.try_exists()? {
+            return Ok(false);
+        }
         if self.seen.contains(&path.canonicalize()?) {
             return Ok(true);
         }

@@ -15,7 +15,7 @@ use super::{Note, agents, instructions};
 use crate::settings::{Dirs, Settings, prompt, read_text};
 
 const INDEX: &str = "MEMORY.md";
-const USER: &str = "user";
+pub(super) const USER: &str = "user";
 const MAX_INDEX_BYTES: usize = 16 << 10;
 const MAX_TOPICS: usize = 50;
 
@@ -68,9 +68,9 @@ pub fn folders(settings: &Settings) -> Vec<PathBuf> {
 
 /// [`folders`], and what dcode remembered.
 pub fn readable_folders(settings: &Settings) -> Vec<PathBuf> {
-    let dcode =
-        agents::current(settings).map(|name| agents::dcode_folder(&settings.dirs, name).join("memories"));
-    folders(settings).into_iter().chain(dcode).collect()
+    let inherited =
+        agents::current(settings).ok().and_then(|name| agents::inherited_folder(&settings.dirs, name));
+    folders(settings).into_iter().chain(inherited.map(|folder| folder.join("memories"))).collect()
 }
 
 /// For `/memory`.

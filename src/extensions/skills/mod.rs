@@ -3,15 +3,16 @@
 mod bundled;
 mod discover;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 pub use super::origin::Origin;
 use super::text::clip;
-use super::{Note, front_matter};
-use crate::settings::{Dirs, Settings, read_text};
+use super::{Note, agents, front_matter};
+use crate::settings::{Dirs, read_text};
 
 const MAX_DESCRIPTION: usize = 1024;
 /// Characters of description that all skills share, so that hundreds do not crowd out the work.
@@ -34,6 +35,11 @@ pub struct Skill {
 }
 
 impl Skill {
+    /// The description, short enough for a table.
+    pub fn summary(&self) -> String {
+        clip(&self.description, MIN_DESCRIPTION)
+    }
+
     /// The folder that is all its own, which a command lacks.
     pub fn folder(&self) -> Option<&Path> {
         self.path.parent().filter(|_| discover::is_skill_file(&self.path))
@@ -130,13 +136,30 @@ impl Skills {
 }
 
 /// Where `skills create` puts a new skill.
-pub fn home_for_new(settings: &Settings, in_project: bool) -> Result<PathBuf> {
-    let dirs = &settings.dirs;
-    Ok(match &settings.agent {
-        _ if in_project => dirs.project.join(".deepcode").join("skills"),
-        Some(_) => super::agents::own_folder(dirs, super::agents::current(settings)?).join("skills"),
-        None => dirs.config.join("skills"),
-    })
+pub fn home_for_new(dirs: &Dirs, in_project: bool, agent: Option<&str>) -> Result<PathBuf> {
+    let base = match agent {
+        _ if in_project => dirs.project.join(".deepcode"),
+        Some(agent) => {
+            dirs.create_store()?;
+            agents::own_folder(dirs, agents::checked(agent)?)
+        }
+        None => dirs.config.clone(),
+    };
+    Ok(base.join("skills"))
+}
+
+/// Writes a `SKILL.md` to fill in, and never over another.
+pub fn create(home: &Path, name: &str) -> Result<PathBuf> {
+    let path = home.join(agents::checked(name)?).join("SKILL.md");
+    ensure!(!path.exists(), "{} exists already", path.display());
+    let text = format!(
+        "---\nname: {name}\ndescription: What it does, and when to use it.\n---\n\n\
+         The steps to follow, in order, and how to check the result.\n"
+    );
+    std::fs::create_dir_all(home.join(name))
+        .and_then(|()| std::fs::File::create_new(&path)?.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(path)
 }
 
 /// Names that differ only in case, `_` or spaces are one name.

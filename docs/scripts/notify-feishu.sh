@@ -1,0 +1,25 @@
+#!/bin/sh
+# Posts deepcode's notification to the Feishu or Lark bot in FEISHU_WEBHOOK_URL. Needs jq and curl,
+# and openssl if the bot checks signatures (FEISHU_SECRET).
+# jq takes the texts from the environment, so the shell never sees them. It is a "post" message
+# because a "text" one would act on <at> tags in a reply.
+set -eu
+: "${FEISHU_WEBHOOK_URL:?set it under env in settings.json}"
+
+now=$(date +%s)
+sign=
+if [ -n "${FEISHU_SECRET:-}" ]; then
+  sign=$(printf '' | openssl dgst -sha256 -hmac "$(printf '%s\n%s' "$now" "$FEISHU_SECRET")" -binary | openssl base64)
+fi
+
+# A bot takes at most 20 KB a request.
+jq -cn --arg timestamp "$now" --arg sign "$sign" '
+  def short($most): if length > $most then .[:$most] + "…" else . end;
+  {
+    msg_type: "post",
+    content: {post: {zh_cn: {
+      title: "\(env.TITLE // "deepcode" | short(100)): \(env.STATUS) after \(env.DURATION) s",
+      content: [[{tag: "text", text: ([env.FAIL_REASON, env.BODY] | map(values) | join("\n") | short(4000))}]]
+    }}}
+  } + if $sign == "" then {} else {$timestamp, $sign} end
+' | curl -fsS --max-time 30 -H 'Content-Type: application/json' --data-binary @- --url "$FEISHU_WEBHOOK_URL"
