@@ -1,7 +1,36 @@
 //! The model service: wire types, the streaming client, hosts, models and prices.
 
+mod account;
+mod body;
+mod chunk;
+mod client;
+mod draft;
+mod events;
+mod failure;
+mod history;
+mod http;
 mod message;
+mod model;
+mod pictures;
+mod prices;
+mod providers;
+mod stream;
+mod tokens;
+mod uploads;
 mod usage;
 
+pub use account::SearchHit;
+pub use client::{Client, Progress, Reply, Request};
+pub use failure::Failure;
+pub use history::History;
+pub use http::http_builder;
 pub use message::*;
+pub use model::Model;
+pub use providers::{Provider, providers};
+pub use tokens::{estimate_text, estimate_tokens};
 pub use usage::*;
+
+/// Our locks guard caches that are whole at every step, so a poisoned one is still good.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

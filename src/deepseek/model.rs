@@ -1,0 +1,181 @@
+//! Turns a model's name into its host, key, abilities and price.
+//!
+//! Invariant: a key goes only to the host that it was given for.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use url::Url;
+
+use super::Rates;
+use super::prices::Price;
+use super::providers::{DEEPSEEK, Provider, key_variable, parse_base, providers, root};
+use crate::settings::{Secret, Settings};
+
+const DEEPSEEK_WINDOW: u64 = 1 << 20;
+const UNKNOWN_WINDOW: u64 = 256 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// As the user would type it: an id, or `provider:id`.
+    pub name: String,
+    pub id: String,
+    pub vision: bool,
+    pub context_window: u64,
+    pub(super) host: Arc<Host>,
+    price: Option<Price>,
+}
+
+#[derive(Debug)]
+pub(super) struct Host {
+    pub provider: Provider,
+    pub key: Option<Secret>,
+    base: Url,
+    /// Whether the user chose it as `provider:model`.
+    named: bool,
+}
+
+impl Model {
+    pub fn resolve(settings: &Settings, name: &str) -> Result<Model> {
+        let known = providers(settings)?;
+        let default = Host::by_default(settings, &known)?;
+        let name = name.trim();
+        let (prefix, rest) = name.split_once(':').unwrap_or_default();
+        let (host, id) = match known.iter().find(|provider| provider.name.eq_ignore_ascii_case(prefix)) {
+            Some(provider) => (Host::by_name(settings, provider, &default)?, rest.trim()),
+            // Elsewhere a colon may be part of the id, as in `qwen3:8b`.
+            None if name.contains(':') && default.is_deepseek() => {
+                let names: Vec<_> = known.iter().map(|provider| provider.name.as_str()).collect();
+                bail!(
+                    "there is no provider `{prefix}`; use one of {}, or add it under `providers` in the settings",
+                    names.join(", ")
+                )
+            }
+            None => (default, name),
+        };
+        ensure!(
+            !id.is_empty(),
+            "the model's name is missing; give one such as deepseek-flash, or PROVIDER:MODEL"
+        );
+        Model::on(Arc::new(host), id, settings)
+    }
+
+    fn on(host: Arc<Host>, id: &str, settings: &Settings) -> Result<Model> {
+        let provider = &host.provider;
+        // DeepSeek serves Flash under the names of the models that it replaced.
+        let retired = host.is_deepseek() && id.starts_with("deepseek-v4-flash");
+        let served = if retired { "deepseek-flash" } else { id };
+        let family = served.to_lowercase();
+        let is_any = |marks: &[&str]| marks.iter().any(|mark| family.contains(mark));
+        let sees = is_any(&["deepseek-flash", "v4.1-flash", "v4p1-flash", "-vision", "-vl"]);
+        let window =
+            if is_any(&["deepseek-flash", "deepseek-v4"]) { DEEPSEEK_WINDOW } else { UNKNOWN_WINDOW };
+        let full_name = format!("{}:{id}", provider.name);
+        Ok(Model {
+            price: Price::find(settings, &[&full_name, id, &format!("{}:{served}", provider.name)])?,
+            name: if host.named { full_name } else { id.to_owned() },
+            id: id.to_owned(),
+            vision: settings.multimodal.or(provider.vision).unwrap_or(sees),
+            context_window: settings.context_window.or(provider.context_window).unwrap_or(window),
+            host,
+        })
+    }
+
+    pub fn require_key(&self) -> Result<()> {
+        let needed = self.host.provider.key_variable.is_some();
+        ensure!(self.host.key.is_some() || !needed, "no API key is set. {}", self.host.key_advice());
+        Ok(())
+    }
+
+    /// The model in use, the others of its host, and those of every provider that has a key.
+    pub fn choices(settings: &Settings) -> Vec<String> {
+        let mut names = vec![settings.model.clone()];
+        let known = providers(settings).unwrap_or_default();
+        let Ok(default) = Host::by_default(settings, &known) else { return names };
+        let unlisted = default.provider.name.is_empty() && settings.model.starts_with(DEEPSEEK);
+        let own = known.first().filter(|_| unlisted).unwrap_or(&default.provider);
+        let usable =
+            |provider: &&Provider| provider.key_variable.is_none() || provider.own_key(settings).is_some();
+        let others = known.iter().filter(|provider| provider.name != default.provider.name).filter(usable);
+        let others =
+            others.flat_map(|provider| provider.models.iter().map(|id| format!("{}:{id}", provider.name)));
+        for name in own.models.iter().cloned().chain(others) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    /// The model for side requests: Flash on the same host, else this one.
+    pub fn fast(&self, settings: &Settings) -> Model {
+        let id = self.host.provider.fast_model.as_deref();
+        id.and_then(|id| Model::on(self.host.clone(), id, settings).ok()).unwrap_or_else(|| self.clone())
+    }
+
+    /// `None` when the price is unknown.
+    pub fn rates(&self, at: Timestamp) -> Option<Rates> {
+        self.price.as_ref().map(|price| price.rates(at))
+    }
+
+    /// `None` when off-peak or flat-priced.
+    pub fn peak_until(&self, at: Timestamp) -> Option<Timestamp> {
+        self.price.as_ref()?.peak_until(at)
+    }
+}
+
+impl Host {
+    /// The host of a bare model id: `BASE_URL`, else DeepSeek.
+    fn by_default(settings: &Settings, known: &[Provider]) -> Result<Host> {
+        let deepseek = known.first().context("the table of providers is empty")?;
+        let base =
+            parse_base(settings.base_url.as_deref().unwrap_or(&deepseek.base_url)).context("BASE_URL")?;
+        let provider = known.iter().find(|provider| provider.serves(&base));
+        // `api_key` falls back to DeepSeek's variable, which must not displace another provider's own key.
+        let deepseek_key = key_variable(settings, "DEEPSEEK_API_KEY");
+        let general = settings.api_key.clone().filter(|key| Some(key) != deepseek_key.as_ref());
+        let key = general.or_else(|| provider?.own_key(settings)).or(deepseek_key);
+        Ok(Host { provider: provider.cloned().unwrap_or_default(), key, base, named: false })
+    }
+
+    fn by_name(settings: &Settings, provider: &Provider, default: &Host) -> Result<Host> {
+        let general_key = || settings.api_key.clone().filter(|_| provider.serves(&default.base));
+        let key = provider.own_key(settings).or_else(general_key);
+        Ok(Host { provider: provider.clone(), key, base: parse_base(&provider.base_url)?, named: true })
+    }
+
+    pub fn is_deepseek(&self) -> bool {
+        self.provider.name == DEEPSEEK
+    }
+
+    /// A route under the base URL.
+    pub fn url(&self, route: &str) -> Url {
+        self.at(self.base.path().trim_end_matches('/'), route)
+    }
+
+    /// One of DeepSeek's own routes, which ignore the version in the base URL.
+    pub fn root_url(&self, route: &str) -> Url {
+        self.at(root(&self.base), route)
+    }
+
+    fn at(&self, folder: &str, route: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{folder}/{route}"));
+        url
+    }
+
+    pub fn key_advice(&self) -> String {
+        let Provider { name, key_variable, .. } = &self.provider;
+        let general = "put it in ~/.deepcode/settings.json as {\"env\": {\"API_KEY\": \"…\"}}";
+        match key_variable {
+            Some(variable) if self.named => format!("Set {variable}, or run `deepcode auth set {name}`."),
+            Some(variable) if self.is_deepseek() => format!(
+                "Get a key at https://platform.deepseek.com/api_keys, then set {variable} or {general}."
+            ),
+            Some(variable) => format!("Get a key from {name}, then set {variable} or {general}."),
+            None if self.named => format!("Run `deepcode auth set {name}`."),
+            None => format!("Get this host's key, then set DEEPCODE_API_KEY or {general}."),
+        }
+    }
+}

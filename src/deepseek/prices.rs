@@ -1,0 +1,112 @@
+//! What a model costs at a given moment: `prices.json`, with the `prices` setting laid over it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use jiff::civil::{Date, Weekday};
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::Rates;
+use crate::settings::{Currency, Settings};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PriceList {
+    /// From and until, in UTC, on working days.
+    peak_hours: Option<Vec<(i8, i8)>>,
+    #[serde(default)]
+    holidays: Vec<Date>,
+    #[serde(flatten)]
+    models: BTreeMap<String, Listing>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Listing {
+    #[serde(rename = "USD", alias = "usd")]
+    usd: Option<PerMillion>,
+    #[serde(rename = "CNY", alias = "cny")]
+    cny: Option<PerMillion>,
+    /// The share of the price that is paid outside peak hours.
+    #[serde(rename = "offPeak")]
+    off_peak: Option<f64>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PerMillion {
+    cached: Option<f64>,
+    uncached: f64,
+    output: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Price {
+    peak: Rates,
+    off_peak: f64,
+    peak_hours: Vec<(i8, i8)>,
+    holidays: Vec<Date>,
+}
+
+impl Price {
+    /// The last list that has one of `names` decides; within a list, the first name.
+    pub fn find(settings: &Settings, names: &[&str]) -> Result<Option<Price>> {
+        let mut lists = vec![serde_json::from_str::<PriceList>(include_str!("prices.json"))?];
+        lists.extend(settings.section("prices")?.into_iter().map(|layer| layer.value));
+        let listing =
+            lists.iter().rev().find_map(|list| names.iter().find_map(|name| list.models.get(*name)));
+        let Some(listing) = listing else { return Ok(None) };
+        let mut offers = [(Currency::Usd, listing.usd), (Currency::Cny, listing.cny)];
+        if preferred_currency(settings) == Currency::Cny {
+            offers.reverse();
+        }
+        let Some((currency, Some(price))) = offers.into_iter().find(|(_, price)| price.is_some()) else {
+            return Ok(None);
+        };
+        let PerMillion { uncached, output, .. } = price;
+        let cached = price.cached.unwrap_or(uncached);
+        let off_peak = listing.off_peak.unwrap_or(1.0);
+        ensure!(
+            [cached, uncached, output].iter().all(|rate| *rate >= 0.0) && (0.0..=1.0).contains(&off_peak),
+            "the prices of {} must not be negative, and its offPeak must be from 0 to 1",
+            names.first().unwrap_or(&"")
+        );
+        Ok(Some(Price {
+            peak: Rates { currency, cached, uncached, output },
+            off_peak,
+            peak_hours: lists.iter().rev().find_map(|list| list.peak_hours.clone()).unwrap_or_default(),
+            holidays: lists.iter().flat_map(|list| list.holidays.iter().copied()).collect(),
+        }))
+    }
+
+    pub fn rates(&self, at: Timestamp) -> Rates {
+        let share = if self.is_peak(at) { 1.0 } else { self.off_peak };
+        let Rates { currency, cached, uncached, output } = self.peak;
+        Rates { currency, cached: cached * share, uncached: uncached * share, output: output * share }
+    }
+
+    pub fn peak_until(&self, at: Timestamp) -> Option<Timestamp> {
+        if self.off_peak == 1.0 || !self.is_peak(at) {
+            return None;
+        }
+        let hour = Timestamp::from_second(at.as_second() / 3600 * 3600).ok()?;
+        let later = (1..).map_while(|hours| hour.checked_add(SignedDuration::from_hours(hours)).ok());
+        later.into_iter().find(|moment| !self.is_peak(*moment))
+    }
+
+    fn is_peak(&self, at: Timestamp) -> bool {
+        let time = Offset::UTC.to_datetime(at);
+        !matches!(time.weekday(), Weekday::Saturday | Weekday::Sunday)
+            && !self.holidays.contains(&time.date())
+            && self.peak_hours.iter().any(|&(from, until)| (from..until).contains(&time.hour()))
+    }
+}
+
+fn preferred_currency(settings: &Settings) -> Currency {
+    settings.currency.unwrap_or_else(|| {
+        let locale = ["LC_ALL", "LC_MONETARY", "LANG"].into_iter().find_map(|name| settings.variable(name));
+        if locale.is_some_and(|locale| locale.starts_with("zh_CN")) { Currency::Cny } else { Currency::Usd }
+    })
+}

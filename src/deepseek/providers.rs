@@ -1,0 +1,116 @@
+//! The table of hosts: `providers.json`, with the `providers` setting laid over it field by field.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use crate::settings::{Secret, Settings};
+
+pub(super) const DEEPSEEK: &str = "deepseek";
+
+/// A host of models, and how its requests differ from DeepSeek's. The defaults describe an unknown host.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Provider {
+    #[serde(skip)]
+    pub name: String,
+    pub base_url: String,
+    /// The variable that holds its key. A host without one needs no key.
+    pub key_variable: Option<String>,
+    pub(super) models: Vec<String>,
+    pub(super) fast_model: Option<String>,
+    pub(super) thinking: Thinking,
+    pub(super) pass_back: PassBack,
+    pub(super) vision: Option<bool>,
+    /// Whether a tool message may hold a picture.
+    pub(super) tool_pictures: bool,
+    pub(super) max_pictures: Option<usize>,
+    pub(super) context_window: Option<u64>,
+    /// For hosts whose own default would cut a reply short.
+    pub(super) max_tokens: Option<u64>,
+    pub(super) max_tokens_field: Option<String>,
+    pub(super) params: Map<String, Value>,
+    pub(super) call_fields: Map<String, Value>,
+    pub(super) headers: BTreeMap<String, String>,
+}
+
+/// The request field that sets the effort.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Thinking {
+    #[default]
+    Deepseek,
+    Reasoning,
+    ReasoningEffort,
+    EnableThinking,
+    ChatTemplateKwargs,
+    None,
+}
+
+/// The field of an assistant message that carries its reasoning back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum PassBack {
+    #[default]
+    ReasoningContent,
+    Reasoning,
+    None,
+}
+
+impl Provider {
+    /// The key that was given for this host by name.
+    pub(super) fn own_key(&self, settings: &Settings) -> Option<Secret> {
+        let variable = self.key_variable.as_deref().and_then(|name| key_variable(settings, name));
+        variable.or_else(|| settings.saved_key(&self.name))
+    }
+
+    /// DeepSeek answers under `/`, `/v1` and `/beta`; other hosts sell different plans under different paths.
+    pub(super) fn serves(&self, base: &Url) -> bool {
+        parse_base(&self.base_url).is_ok_and(|own| own.origin() == base.origin() && root(&own) == root(base))
+    }
+}
+
+pub(super) fn key_variable(settings: &Settings, name: &str) -> Option<Secret> {
+    Some(Secret::new(settings.variable(name)?.trim())).filter(|key| !key.expose().is_empty())
+}
+
+/// Every known host, DeepSeek first.
+pub fn providers(settings: &Settings) -> Result<Vec<Provider>> {
+    let mut table: Map<String, Value> = serde_json::from_str(include_str!("providers.json"))?;
+    // Parsed as its type first, because that error gives the line and column.
+    settings.section::<BTreeMap<String, Provider>>("providers")?;
+    for layer in settings.section::<BTreeMap<String, Map<String, Value>>>("providers")? {
+        for (name, fields) in layer.value {
+            if let Value::Object(known) = table.entry(name.to_lowercase()).or_insert(Map::new().into()) {
+                known.extend(fields);
+            }
+        }
+    }
+    let provider = |(name, fields): (String, Value)| {
+        let provider = Provider { name, ..serde_json::from_value(fields)? };
+        parse_base(&provider.base_url).with_context(|| format!("providers.{}.baseUrl", provider.name))?;
+        Ok(provider)
+    };
+    table.into_iter().map(provider).collect()
+}
+
+/// A base URL as people paste it, without the trailing slash or route.
+pub(super) fn parse_base(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.context("the base URL must be a full address that starts with https:// or http://")?;
+    ensure!(
+        url.username().is_empty() && url.password().is_none(),
+        "move the password out of the base URL: use a key, or a provider's headers"
+    );
+    let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
+    url.set_path(&path);
+    Ok(url)
+}
+
+/// The path without its version.
+pub(super) fn root(base: &Url) -> &str {
+    base.path().trim_end_matches('/').trim_end_matches("/v1").trim_end_matches("/beta")
+}
