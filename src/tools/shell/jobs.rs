@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -24,6 +24,8 @@ pub struct Jobs {
     launcher: Arc<dyn Launcher>,
     /// Job `bash-1` is the first.
     background: Mutex<Vec<Arc<Job>>>,
+    /// Also those that a call is waiting for, or has just cancelled.
+    started: Mutex<Vec<Weak<Job>>>,
     /// When each waiting call gives up, by call id.
     deadlines: Mutex<HashMap<String, watch::Sender<Instant>>>,
     /// The parent of every command's stop token.
@@ -46,8 +48,8 @@ impl Jobs {
 
     /// Commands run wherever `launcher` starts them.
     pub fn on(place: Arc<Place>, launcher: Arc<dyn Launcher>) -> Arc<Self> {
-        let (background, deadlines, dropped) = Default::default();
-        Arc::new(Self { place, launcher, background, deadlines, dropped })
+        let (background, started, deadlines, dropped) = Default::default();
+        Arc::new(Self { place, launcher, background, started, deadlines, dropped })
     }
 
     pub fn list(&self) -> Vec<JobInfo> {
@@ -81,7 +83,8 @@ impl Jobs {
     }
 
     pub async fn stop_all(&self) {
-        futures_util::future::join_all(self.all().iter().map(|(_, job)| job.kill())).await;
+        let jobs: Vec<_> = lock(&self.started).iter().filter_map(Weak::upgrade).collect();
+        futures_util::future::join_all(jobs.iter().map(|job| job.kill())).await;
     }
 
     pub fn more_time(&self, call_id: &str) {
@@ -104,7 +107,11 @@ impl Jobs {
     }
 
     pub(super) async fn start(&self, launch: Launch) -> Result<Arc<Job>> {
-        Job::start(&*self.launcher, launch, &self.place.spill, self.dropped.child_token()).await
+        let job = Job::start(&*self.launcher, launch, &self.place.spill, self.dropped.child_token()).await?;
+        let mut started = lock(&self.started);
+        started.retain(|job| job.strong_count() > 0);
+        started.push(Arc::downgrade(&job));
+        Ok(job)
     }
 
     /// Makes a command a background job, and returns its id.

@@ -1,13 +1,12 @@
 //! Runs a program to its end, within limits of time and size.
 
 use std::io;
-use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, Stream, Tree, watch};
+use super::{Event, Stream, Tree, connect, watch};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Captured {
@@ -26,7 +25,7 @@ pub async fn capture(
     timeout: Duration,
     max_bytes: usize,
 ) -> io::Result<Captured> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    connect(&mut command, stdin);
     let stop = CancellationToken::new();
     let mut events = watch(Tree::spawn(command)?, stdin.to_owned(), stop.clone());
     let stop = stop.drop_guard();

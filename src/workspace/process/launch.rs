@@ -1,7 +1,6 @@
 //! The one seam through which the model's commands start, here or on another machine.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -9,7 +8,7 @@ use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::CancellationToken;
 
 use super::shell::for_this_system;
-use super::{Environment, Event, Tree, shell_command, shell_path, watch};
+use super::{Environment, Event, Tree, connect, shell_command, shell_path, watch};
 use crate::workspace::sandbox::{Policy, Sandbox};
 
 /// Nobody is at the keyboard: pagers are skipped, and prompts and editors fail at once.
@@ -70,14 +69,14 @@ impl Launcher for Local {
             "\"{}\" is not a folder; set workdir to one that exists",
             workdir.display()
         );
-        let (script, stdin, input) = if script.len() > LONGEST_ARGUMENT {
-            (r#"eval "$(cat)" </dev/null"#, Stdio::piped(), for_this_system(&script).as_bytes().to_owned())
+        let (script, input) = if script.len() > LONGEST_ARGUMENT {
+            (r#"eval "$(cat)" </dev/null"#, for_this_system(&script).as_bytes().to_owned())
         } else {
-            (script.as_str(), Stdio::null(), Vec::new())
+            (script.as_str(), Vec::new())
         };
         let mut command = shell_command(script, &self.environment);
         command.envs(UNATTENDED.into_iter().filter(|(name, _)| !self.environment.sets(name)));
-        command.current_dir(workdir).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        connect(command.current_dir(workdir), &input);
         if let Some(policy) = sandbox {
             return self.sandbox.run(command, input, policy, stop).await;
         }

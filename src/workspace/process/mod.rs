@@ -15,8 +15,8 @@ pub use capture::{Captured, capture};
 pub use environment::{Environment, command};
 pub use launch::{Launch, Launcher, Local};
 pub use shell::{shell_command, shell_path};
-pub use system::{Tree, kill_descendants, spawn_detached, stdin_kind, suspend, termination};
-pub use watch::{Event, Exit, Stream, watch};
+pub use system::{Tree, hangup, kill_descendants, spawn_detached, stdin_kind, suspend, termination};
+pub use watch::{Event, Exit, Stream, connect, watch};
 
 /// What our own standard input is connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::FileType;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -155,6 +156,22 @@ pub async fn termination() -> i32 {
         Some(code) = arrival(libc::SIGTERM) => code,
         Some(code) = arrival(libc::SIGHUP), if hangs_up => code,
         else => std::future::pending().await,
+    }
+}
+
+/// Resolves when the terminal on standard output has gone, which need not bring a SIGHUP.
+pub async fn hangup() {
+    let (gone, notice) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || {
+        let stdout = io::stdout();
+        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+        let polled = rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None));
+        if polled.is_ok() && watched[0].revents().intersects(PollFlags::HUP | PollFlags::ERR) {
+            let _ = gone.send(());
+        }
+    });
+    if notice.await.is_err() {
+        std::future::pending().await
     }
 }
 

@@ -1,8 +1,10 @@
 //! Turns a running tree into one ordered stream of events.
 
+use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +47,12 @@ pub enum Event {
         exit: Exit,
         lingering: bool,
     },
+}
+
+/// Sets up the streams that `watch` will use.
+pub fn connect(command: &mut Command, input: &[u8]) {
+    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
 }
 
 /// Feeds `input` to the tree and reads it. Only `stop` ends it: dropping the receiver lets it run on.

@@ -66,6 +66,11 @@ pub async fn termination() -> i32 {
     }
 }
 
+/// The closing of the console arrives through `termination`.
+pub async fn hangup() {
+    std::future::pending().await
+}
+
 /// Windows has no job control.
 pub fn suspend() {}
 

@@ -3,7 +3,7 @@
 /// In lower case.
 const SIGNS: [&str; 4] =
     ["read-only file system", "permission denied", "operation not permitted", "device or resource busy"];
-const NETWORK_SIGNS: [&str; 16] = [
+const NETWORK_SIGNS: [&str; 20] = [
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",
@@ -20,6 +20,10 @@ const NETWORK_SIGNS: [&str; 16] = [
     "failed to connect",
     "cannot connect to",
     "no matching distribution",
+    "enotcached",
+    "offline mode",
+    "--offline",
+    "network was disabled",
 ];
 
 /// The line that tells the model of the way out, if the output calls for it.

@@ -1,16 +1,28 @@
 //! Confines a command with the means of the operating system.
+//!
+//! A `Policy` is resolved against the disk into a `Layout`, which each system then enforces in its own way.
 
+mod caches;
 mod hint;
+#[cfg(unix)]
+mod layout;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(any(target_os = "macos", all(unix, test)))]
+mod seatbelt;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::process::Command;
 use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::CancellationToken;
 
 pub use self::hint::blocked_hint;
+#[cfg(target_os = "linux")]
+use self::linux as system;
+#[cfg(target_os = "macos")]
+use self::seatbelt as system;
 use super::process::{Environment, Event};
 
 /// What a sandboxed command may do. Paths are absolute, and need not exist.
@@ -25,30 +37,59 @@ pub struct Policy {
     pub readable: Vec<PathBuf>,
 }
 
-/// Whether anything can confine commands here.
+/// What confines commands here, in words for the user. Found on first use.
+pub fn means() -> Option<&'static str> {
+    system::describe()
+}
+
 pub fn available() -> bool {
-    false
+    means().is_some()
 }
 
 /// The sandbox is set up between fork and exec, so there is no helper process.
-pub fn helper_main() -> Option<ExitCode> {
+pub fn helper_main() -> Option<std::process::ExitCode> {
     None
 }
 
-pub(super) struct Sandbox;
+pub(super) struct Sandbox {
+    environment: Environment,
+    cache_folder: PathBuf,
+}
 
 impl Sandbox {
-    pub fn new(_: Environment, _: PathBuf) -> Self {
-        Self
+    pub fn new(environment: Environment, cache_folder: PathBuf) -> Self {
+        Self { environment, cache_folder }
     }
 
+    /// Starts `command` under `policy`, or not at all.
     pub async fn run(
         &self,
-        _: Command,
-        _: Vec<u8>,
-        _: Policy,
-        _: CancellationToken,
+        mut command: Command,
+        input: Vec<u8>,
+        mut policy: Policy,
+        stop: CancellationToken,
     ) -> Result<Receiver<Event>> {
-        anyhow::bail!("there is no sandbox on this machine; ask with unsandboxed: true")
+        let start = async {
+            std::fs::create_dir_all(&self.cache_folder)?;
+            command.envs(caches::variables(&self.cache_folder, &policy, |name| self.environment.get(name)));
+            policy.writable.push(self.cache_folder.clone());
+            system::run(command, input, policy, stop).await
+        };
+        start
+            .await
+            .context("the sandbox could not start, so nothing ran (unsandboxed: true asks to go without)")
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+mod system {
+    use super::*;
+
+    pub fn describe() -> Option<&'static str> {
+        None
+    }
+
+    pub async fn run(_: Command, _: Vec<u8>, _: Policy, _: CancellationToken) -> Result<Receiver<Event>> {
+        anyhow::bail!("this system has none")
     }
 }

@@ -1,0 +1,125 @@
+//! A policy as it lies on the disk now: real paths, in layers of which the deepest decides.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use super::Policy;
+
+const MOST_LINKS: usize = 40;
+
+/// Where two name the same path, the later wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Readable,
+    Writable,
+    Protected,
+    Hidden,
+}
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub network: bool,
+    /// Outer paths first. Each changes the access that would otherwise hold; outside all, it is `Readable`.
+    pub layers: BTreeMap<PathBuf, Access>,
+    /// The folders and links on the way to a layer. Renaming or replacing one would get round that layer.
+    pub pinned: BTreeSet<PathBuf>,
+}
+
+impl Layout {
+    pub fn of(policy: &Policy) -> Self {
+        let lists = [
+            (&policy.readable, Access::Readable),
+            (&policy.writable, Access::Writable),
+            (&policy.protected, Access::Protected),
+            (&policy.unreadable, Access::Hidden),
+        ];
+        let (mut wanted, mut passed) = (BTreeMap::new(), BTreeSet::new());
+        for (paths, access) in lists {
+            for path in paths {
+                let mut steps = Vec::new();
+                let real = follow(PathBuf::new(), path, &mut steps, &mut 0);
+                if access == Access::Protected || real.exists() {
+                    passed.extend(steps);
+                    wanted.insert(real, access);
+                }
+            }
+        }
+        let mut layout = Self { network: policy.network, ..Self::default() };
+        for (path, access) in wanted {
+            let matters = match (access, layout.access(&path)) {
+                (Access::Readable, around) => around == Access::Hidden,
+                (Access::Protected, around) => around == Access::Writable,
+                (_, around) => around != access,
+            };
+            if matters {
+                layout.layers.insert(path, access);
+            }
+        }
+        passed.retain(|path| layout.access(path) == Access::Writable && layout.is_in_writable(path));
+        Self { pinned: passed, ..layout }
+    }
+
+    pub fn access(&self, path: &Path) -> Access {
+        path.ancestors().find_map(|outer| self.layers.get(outer)).copied().unwrap_or(Access::Readable)
+    }
+
+    pub fn is_in_writable(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|parent| self.access(parent) == Access::Writable)
+    }
+
+    pub fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
+        self.layers.iter().filter(move |(_, layer)| **layer == access).map(|(path, _)| path.as_path())
+    }
+}
+
+/// Where `path` leads from `at`, also if its end is missing. Notes every entry on the way in `steps`.
+fn follow(mut at: PathBuf, path: &Path, steps: &mut Vec<PathBuf>, links: &mut usize) -> PathBuf {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(at.pop()),
+            Component::RootDir | Component::Prefix(_) => at.push(part),
+            // Nothing can be made below a file, such as a worktree's `.git`, while that file stays.
+            Component::Normal(_) if at.is_file() => break,
+            Component::Normal(name) => {
+                at.push(name);
+                steps.push(at.clone());
+                if *links < MOST_LINKS
+                    && let Ok(target) = at.read_link()
+                {
+                    *links += 1;
+                    at.pop();
+                    at = follow(at, &target, steps, links);
+                }
+            }
+        }
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deepest_layer_decides_and_links_are_followed() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let at = |paths: &[&str]| paths.iter().map(|path| root.join(path)).collect::<Vec<_>>();
+        for path in at(&["work/.git", "work/scripts", "store/spill", "store/keys"]) {
+            std::fs::create_dir_all(path).unwrap();
+        }
+        std::os::unix::fs::symlink("../scripts/hooks", root.join("work/.git/hooks")).unwrap();
+        let layout = Layout::of(&Policy {
+            network: false,
+            writable: at(&["work", "work/scripts", "absent"]),
+            protected: at(&["work/.git/hooks", "store/keys"]),
+            unreadable: at(&["store"]),
+            readable: at(&["store/spill", "work/scripts"]),
+        });
+        let layers = at(&["store", "store/spill", "work", "work/scripts/hooks"]);
+        let accesses = [Access::Hidden, Access::Readable, Access::Writable, Access::Protected];
+        assert_eq!(layout.layers, layers.into_iter().zip(accesses).collect());
+        assert_eq!(Vec::from_iter(layout.pinned), at(&["work/.git", "work/.git/hooks", "work/scripts"]));
+    }
+}

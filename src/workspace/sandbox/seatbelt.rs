@@ -1,0 +1,134 @@
+//! macOS: a Seatbelt profile, applied by the system's `sandbox-exec`. The last rule that matches decides.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::layout::{Access, Layout};
+
+/// Reads, processes among themselves, terminals, and the few services that any program needs.
+const BASE: &str = r#"(version 1)
+(deny default)
+(allow file-read* process-exec process-fork sysctl-read pseudo-tty user-preference-read)
+(allow ipc-posix-sem ipc-posix-shm)
+(allow signal process-info* (target same-sandbox))
+(allow file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (subpath "/dev/fd"))
+(allow file-write* file-ioctl (require-all (regex "^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.system.logger") (global-name "com.apple.system.notification_center"))
+"#;
+
+/// IP, names and certificates, but no other Unix socket than the resolver's.
+const NETWORK: &str = r#"(allow system-socket)
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip))
+(allow mach-lookup
+  (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
+"#;
+
+/// The arguments of `sandbox-exec`. Paths go as parameters, so no name can add to the profile.
+fn arguments(layout: &Layout) -> Vec<OsString> {
+    let mut profile = [BASE, if layout.network { NETWORK } else { "" }].concat();
+    let mut arguments = Vec::new();
+    let mut add = |rules: &[&str], filter: &str, path: &Path| {
+        let name = format!("P{}", arguments.len());
+        profile.extend(rules.iter().map(|rule| format!("({rule} ({filter} (param \"{name}\")))\n")));
+        let mut definition = OsString::from(format!("-D{name}="));
+        definition.push(path);
+        arguments.push(definition);
+    };
+    for (path, access) in &layout.layers {
+        let rules: &[&str] = match access {
+            Access::Readable => &["allow file-read-data"],
+            Access::Writable => &["allow file-read-data file-write*"],
+            Access::Protected => &["deny file-write*"],
+            Access::Hidden => &["deny file-read-data file-write*"],
+        };
+        add(rules, "subpath", path);
+    }
+    for path in &layout.pinned {
+        add(&["deny file-write-unlink file-write-create"], "literal", path);
+    }
+    arguments.extend(["-p".into(), profile.into(), "--".into()]);
+    arguments
+}
+
+#[cfg(target_os = "macos")]
+pub use apply::{describe, run};
+
+#[cfg(target_os = "macos")]
+mod apply {
+    use std::sync::LazyLock;
+
+    use tokio::process::Command;
+    use tokio::sync::mpsc::Receiver;
+    use tokio_util::sync::CancellationToken;
+
+    use super::{Layout, arguments};
+    use crate::workspace::process::{Event, Tree, connect, watch};
+    use crate::workspace::sandbox::Policy;
+
+    const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+    /// Tried for real, since Seatbelt does not nest and may refuse the profile.
+    pub fn describe() -> Option<&'static str> {
+        static WORKS: LazyLock<bool> = LazyLock::new(|| {
+            let mut trial = std::process::Command::new(PROGRAM);
+            trial.args(arguments(&Layout::default())).arg("/usr/bin/true").env_clear();
+            trial.output().is_ok_and(|output| output.status.success())
+        });
+        WORKS.then_some("Seatbelt")
+    }
+
+    pub async fn run(
+        command: Command,
+        input: Vec<u8>,
+        policy: Policy,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Receiver<Event>> {
+        let inner = command.as_std();
+        let mut outer = Command::new(PROGRAM);
+        outer.args(arguments(&Layout::of(&policy))).arg(inner.get_program()).args(inner.get_args());
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => outer.env(name, value),
+                None => outer.env_remove(name),
+            };
+        }
+        outer.current_dir(inner.get_current_dir().unwrap_or(".".as_ref()));
+        connect(&mut outer, &input);
+        Ok(watch(Tree::spawn(outer)?, input, stop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn inner_layers_come_last_and_paths_stay_out_of_the_profile() {
+        let work = "/w\") (allow default";
+        let mut layout = Layout::default();
+        layout.layers.insert(format!("{work}/.git/hooks").into(), Access::Protected);
+        layout.layers.insert(work.into(), Access::Writable);
+        layout.pinned.insert(format!("{work}/.git").into());
+        let words: Vec<_> = arguments(&layout).into_iter().map(|word| word.into_string().unwrap()).collect();
+        assert_eq!(words[..2], [format!("-DP0={work}"), format!("-DP1={work}/.git/hooks")]);
+        let rules = "(allow file-read-data file-write* (subpath (param \"P0\")))\n\
+                     (deny file-write* (subpath (param \"P1\")))\n\
+                     (deny file-write-unlink file-write-create (literal (param \"P2\")))\n";
+        assert_eq!(words[4], format!("{BASE}{rules}"));
+    }
+
+    #[test]
+    fn the_network_is_open_only_when_the_policy_says_so() {
+        let open = |network| {
+            arguments(&Layout { network, ..Layout::default() })[1]
+                .to_string_lossy()
+                .contains("network-outbound")
+        };
+        assert_eq!((open(false), open(true)), (false, true));
+    }
+}
