@@ -21,7 +21,7 @@ pub struct Setting {
     /// `DEEPCODE_<this>` sets it.
     pub variable: Option<&'static str>,
     /// As JSON.
-    pub default: Option<&'static str>,
+    default: Option<&'static str>,
     pub about: &'static str,
 }
 
@@ -44,6 +44,10 @@ impl Setting {
 
     const fn user_only(self) -> Self {
         Self { scope: Scope::User, ..self }
+    }
+
+    pub fn default_value(&self) -> Option<serde_json::Value> {
+        serde_json::from_str(self.default?).ok()
     }
 
     pub fn path(&self) -> Vec<&'static str> {

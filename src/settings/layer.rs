@@ -54,7 +54,10 @@ impl Layer {
         let Some(document) = Document::read_settings(path)? else { return Ok(None) };
         let mut entries = Vec::new();
         if is_foreign(&document) {
-            warnings.push(foreign_message(path));
+            let advice = if origin == Origin::User { format!("; {ELSEWHERE}") } else { String::new() };
+            let file = path.display();
+            warnings
+                .push(format!("{file} belongs to another program called deepcode and is not used{advice}"));
         } else {
             check_names(&document, warnings)?;
             for setting in SETTINGS {
@@ -162,6 +165,10 @@ fn check_names(document: &Document, warnings: &mut Vec<String>) -> Result<()> {
             };
             let problem = format!("{}: unknown setting \"{}\"", document.place(&path), path.join("."));
             match meant {
+                Some(meant) if meant.starts_with("env.") && may_be_foreign(document) => bail!(
+                    "{problem}; did you mean \"{meant}\"? If the file belongs to another program called \
+                     deepcode, {ELSEWHERE}"
+                ),
                 Some(meant) if meant.starts_with("permissions") || meant.starts_with("env.") => {
                     bail!("{problem}; did you mean \"{meant}\"?")
                 }
@@ -177,18 +184,15 @@ fn check_names(document: &Document, warnings: &mut Vec<String>) -> Result<()> {
 }
 
 /// Another program is also called deepcode, and keeps settings of its own shape at the same paths.
+/// It writes these keys whenever it saves.
 pub(super) fn is_foreign(document: &Document) -> bool {
-    const THEIRS: &[&str] =
-        &["apiKey", "baseURL", "provider", "costWarnCNY", "compactTokens", "maxToolResultChars"];
-    let has = |path: &[&str]| document.get(path).is_some();
-    THEIRS.iter().any(|name| has(&[name])) && !has(&["env", "API_KEY"]) && !has(&["env", "BASE_URL"])
+    const THEIRS: &[&str] = &["costWarnCNY", "costWarnUSD", "compactTokens", "maxToolResultChars"];
+    THEIRS.iter().any(|name| document.get(&[name]).is_some())
 }
 
-pub(super) fn foreign_message(path: &Path) -> String {
-    format!(
-        "{} has the keys of another program called deepcode (such as apiKey or baseURL), so it is neither used \
-         nor changed. Set DEEPCODE_HOME to give this one a folder of its own. If you wrote the file for this \
-         one, the names are env.API_KEY and env.BASE_URL",
-        path.display()
-    )
+/// Keys that are either that program's or a slip for ours.
+pub(super) fn may_be_foreign(document: &Document) -> bool {
+    is_foreign(document) || ["apiKey", "baseURL"].iter().any(|name| document.get(&[name]).is_some())
 }
+
+pub(super) const ELSEWHERE: &str = "set DEEPCODE_HOME to give this one a folder of its own";

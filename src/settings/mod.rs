@@ -9,10 +9,14 @@ pub mod keys;
 mod kind;
 mod layer;
 mod load;
+mod mask;
 mod prompts;
+pub mod reference;
 mod resolve;
 mod sources;
 mod store;
+#[cfg(test)]
+mod tests;
 mod text;
 pub mod trust;
 mod values;

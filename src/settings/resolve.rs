@@ -134,9 +134,10 @@ impl Settings {
 fn value<T: DeserializeOwned>(sources: &Sources, name: &str) -> Option<T> {
     match sources.all(name).next_back() {
         Some(entry) => T::deserialize(&entry.value).ok(),
-        None => {
-            serde_json::from_str(keys::SETTINGS.iter().find(|setting| setting.name == name)?.default?).ok()
-        }
+        None => serde_json::from_value(
+            keys::SETTINGS.iter().find(|setting| setting.name == name)?.default_value()?,
+        )
+        .ok(),
     }
 }
 

@@ -8,7 +8,7 @@ use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
 
 use super::document::{Document, options};
-use super::layer::{foreign_message, is_foreign};
+use super::layer::{ELSEWHERE, may_be_foreign};
 use super::{Dirs, Kind, Secret, keys};
 
 /// Sets the value at `key_path`, or with `None` removes it.
@@ -48,8 +48,8 @@ pub(super) fn update(
     lock.lock().with_context(cannot)?;
 
     let document = Document::read_settings(&file).context("nothing was saved")?;
-    if document.as_ref().is_some_and(is_foreign) {
-        bail!(foreign_message(&file));
+    if document.as_ref().is_some_and(may_be_foreign) {
+        bail!("{}: it has the keys of another program called deepcode; {ELSEWHERE}", cannot());
     }
     let old = document.as_ref().and_then(|document| document.get(path));
     let new = change(old);

@@ -1,0 +1,89 @@
+//! Settings as they may be shown on a screen or pasted into a bug report.
+
+use serde_json::Value;
+
+use super::kind::fold;
+use super::{Entry, Secret};
+
+const MASK: &str = "****";
+
+impl Secret {
+    /// Enough to tell two keys apart.
+    pub fn hint(&self) -> String {
+        let key = self.expose();
+        let tail = key.get(key.len().saturating_sub(4)..).filter(|_| key.len() >= 20);
+        format!("{MASK}{}", tail.unwrap_or_default())
+    }
+}
+
+impl Entry {
+    /// The value, without the known `secrets` or anything that is named like one.
+    pub fn masked(&self, secrets: &[Secret]) -> Value {
+        let name = self.member.as_deref().unwrap_or(self.setting.name);
+        mask(&self.value, self.setting.name == "keys" || is_secret_name(name), secrets)
+    }
+}
+
+fn mask(value: &Value, secret: bool, known: &[Secret]) -> Value {
+    match value {
+        Value::String(text) if secret => Secret::new(text).hint().into(),
+        Value::String(text) => mask_within(text, known).into(),
+        Value::Array(items) => {
+            let is_flag = |item: &Value| {
+                item.as_str()
+                    .is_some_and(|flag| flag.starts_with('-') && !flag.contains('=') && is_secret_name(flag))
+            };
+            let follows_flag = [false].into_iter().chain(items.iter().map(is_flag));
+            items
+                .iter()
+                .zip(follows_flag)
+                .map(|(item, follows)| mask(item, secret || follows, known))
+                .collect()
+        }
+        Value::Object(members) => {
+            let member = |(name, value): (&String, &Value)| {
+                (name.clone(), mask(value, secret || name == "headers" || is_secret_name(name), known))
+            };
+            Value::Object(members.iter().map(member).collect())
+        }
+        other => other.clone(),
+    }
+}
+
+/// Masks known keys, passwords in URLs, `token=…` and what follows `Bearer`.
+fn mask_within(text: &str, known: &[Secret]) -> String {
+    let long = known.iter().filter(|secret| secret.expose().len() >= 8);
+    let text = long.fold(text.to_owned(), |text, secret| text.replace(secret.expose(), &secret.hint()));
+    let mut after_bearer = false;
+    let word = |piece: &str| {
+        let word = piece.trim_end_matches([' ', '&', '?']);
+        let is_token = std::mem::replace(&mut after_bearer, word.eq_ignore_ascii_case("bearer"));
+        let password =
+            url::Url::parse(word).ok().and_then(|url| url.password().map(|text| format!(":{text}@")));
+        let shown = match (word.split_once('='), password) {
+            _ if is_token => MASK.to_owned(),
+            (Some((name, _)), _) if is_secret_name(name) => format!("{name}={MASK}"),
+            (_, Some(password)) => word.replace(&password, &format!(":{MASK}@")),
+            _ => word.to_owned(),
+        };
+        shown + &piece[word.len()..]
+    };
+    text.split_inclusive([' ', '&', '?']).map(word).collect()
+}
+
+fn is_secret_name(name: &str) -> bool {
+    let folded = fold(name);
+    let ends = [
+        "key",
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "pass",
+        "auth",
+        "authorization",
+        "credentials",
+        "dsn",
+    ];
+    ends.iter().any(|end| folded.ends_with(end)) || folded.contains("secret") || name.ends_with("_PAT")
+}
