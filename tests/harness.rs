@@ -1,1 +1,46 @@
-//! harness
+//! The benchmark's stage, plus the two checks that every test gets: DeepSeek's validator accepted each
+//! request, and each prompt extends the one before it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+#[allow(unused_imports, reason = "one place for tests to import from")]
+pub use deepcode_benchmark::{Reply, Request, Run, Service};
+
+pub struct Stage {
+    stage: deepcode_benchmark::Stage,
+    allowed_breaks: AtomicUsize,
+}
+
+impl Stage {
+    pub fn new() -> Self {
+        Self {
+            stage: deepcode_benchmark::Stage::new(env!("CARGO_BIN_EXE_deepcode")),
+            allowed_breaks: 0.into(),
+        }
+    }
+
+    /// Allows up to `count` requests that change what an earlier one sent.
+    pub fn expect_prefix_breaks(&self, count: usize) {
+        self.allowed_breaks.store(count, Ordering::Relaxed);
+    }
+}
+
+impl std::ops::Deref for Stage {
+    type Target = deepcode_benchmark::Stage;
+
+    fn deref(&self) -> &Self::Target {
+        &self.stage
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        let rejections = self.service().rejections();
+        if std::thread::panicking() {
+            return rejections.iter().for_each(|rejection| eprintln!("the validator refused: {rejection}"));
+        }
+        assert!(rejections.is_empty(), "the validator refused: {rejections:#?}");
+        let breaks = self.service().prefix_breaks();
+        assert!(breaks.len() <= *self.allowed_breaks.get_mut(), "the prefix broke:\n{}", breaks.join("\n"));
+    }
+}
