@@ -2,7 +2,7 @@
 
 use moxcms::{ColorProfile, DataColorSpace, Layout, TransformOptions};
 
-use super::pixels::{BAND_ROWS, Pixels, in_parallel};
+use super::pixels::{BAND_ROWS, Pixels, in_parallel, is_see_through};
 
 /// RGB, or RGBA if something shows through. As in browsers, a profile that cannot be used is ignored.
 pub(super) fn to_srgb(pixels: Pixels, profile: Option<&[u8]>) -> Pixels {
@@ -24,7 +24,7 @@ fn to_rgb(pixels: Pixels) -> Pixels {
     ) -> (usize, Vec<u8>) {
         (TO, data.as_chunks().0.iter().copied().map(pixel).collect::<Vec<_>>().into_flattened())
     }
-    let (channels, data) = match (pixels.channels, pixels.is_see_through()) {
+    let (channels, data) = match (pixels.channels, is_see_through(&pixels.data, pixels.channels)) {
         (1, _) => map(&pixels.data, |[grey]| [grey; 3]),
         (2, false) => map(&pixels.data, |[grey, _]| [grey; 3]),
         (2, true) => map(&pixels.data, |[grey, alpha]| [grey, grey, grey, alpha]),

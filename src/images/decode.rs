@@ -12,6 +12,7 @@ use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::geometry::{self, MAX_SENT_SIDE, Region, Size, Turn};
 use super::pixels::Pixels;
+use super::scale::scale_rows;
 
 pub const MAX_BYTES: u64 = 20 << 20;
 const MAX_SIDE: u32 = 8192;
@@ -97,7 +98,7 @@ impl<'a> Source<'a> {
     /// The pixels of `part` or of the whole, and the ICC profile. The whole may come already reduced.
     pub fn decode(self, part: Option<Region>) -> Result<(Pixels, Option<Vec<u8>>)> {
         let decoded = match self.decoder {
-            Decoder::Png(decoder) => decode_png(*decoder),
+            Decoder::Png(decoder) => decode_png(*decoder, part.is_none()),
             Decoder::Jpeg(decoder) => decode_jpeg(*decoder, self.size, part.is_none()),
             Decoder::Other(decoder) => decode_other(decoder),
         };
@@ -139,18 +140,28 @@ fn header(bytes: &[u8], format: Format) -> Result<(Decoder<'_>, Size)> {
     })
 }
 
-fn decode_png(mut decoder: png::Decoder<Cursor<&[u8]>>) -> Result<(Pixels, Option<Vec<u8>>)> {
+fn decode_png(
+    mut decoder: png::Decoder<Cursor<&[u8]>>,
+    may_reduce: bool,
+) -> Result<(Pixels, Option<Vec<u8>>)> {
     decoder.set_transformations(png::Transformations::normalize_to_color8());
     decoder.set_ignore_text_chunk(true);
     let mut reader = decoder.read_info()?;
+    let (size, channels) = (reader.info().size(), reader.output_color_type().0.samples());
+    let profile = reader.info().icc_profile.as_deref().map(<[u8]>::to_vec);
+    if may_reduce && geometry::fit(size) != size && !reader.info().interlaced {
+        let pixels = scale_rows(size, channels, geometry::fit(size), |row| {
+            ensure!(reader.read_row(row)?.is_some(), "rows are missing");
+            Ok(())
+        })?;
+        // Reading on checks the last checksum.
+        reader.next_row()?;
+        return Ok((pixels, profile));
+    }
     let mut data = vec![0; reader.output_buffer_size().unwrap_or_default()];
     let frame = reader.next_frame(&mut data)?;
-    data.truncate(frame.buffer_size());
-    let profile = reader.info().icc_profile.as_deref().map(<[u8]>::to_vec);
-    Ok((
-        Pixels { width: frame.width, height: frame.height, channels: frame.color_type.samples(), data },
-        profile,
-    ))
+    ensure!((frame.width, frame.height) == size, "its size does not match its header");
+    Ok((Pixels { width: size.0, height: size.1, channels, data }, profile))
 }
 
 fn decode_jpeg(

@@ -9,6 +9,9 @@ mod encode;
 mod geometry;
 mod palette;
 mod pixels;
+mod scale;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -57,7 +60,7 @@ fn convert(bytes: &[u8], name: &str, region: Option<Region>) -> Result<Prepared>
     };
     let (pixels, profile) = source.decode(part)?;
     let size = geometry::fit(pixels.size());
-    let mut pixels = colour::to_srgb(pixels.resized(size)?, profile.as_deref()).turned(turn);
+    let mut pixels = colour::to_srgb(scale::scale(pixels, size)?, profile.as_deref()).turned(turn);
     loop {
         let (bytes, mime) = encode::encode(&pixels, fidelity)?;
         if bytes.len() <= MAX_SENT_BYTES {
@@ -66,7 +69,7 @@ fn convert(bytes: &[u8], name: &str, region: Option<Region>) -> Result<Prepared>
         }
         let scale = 0.95 * (MAX_SENT_BYTES as f64 / bytes.len() as f64).sqrt();
         let size = geometry::scaled(pixels.size(), scale);
-        pixels = pixels.resized(size)?;
+        pixels = scale::scale(pixels, size)?;
     }
 }
 

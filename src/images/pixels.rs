@@ -1,15 +1,11 @@
-//! Decoded pixels: cropping, scaling and turning, on every core.
+//! Decoded pixels: cropping and turning, and work on every core.
 
 use std::sync::Mutex;
-
-use anyhow::Result;
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, MulDiv, PixelType, ResizeAlg, ResizeOptions, Resizer};
 
 use super::geometry::{Region, Size, Turn};
 
 /// Rows to a piece of parallel work: few enough to stay in the processor's cache.
-pub(super) const BAND_ROWS: usize = 64;
+pub(super) const BAND_ROWS: usize = 32;
 
 /// Eight bits a channel: grey or RGB, with alpha last if the count of channels is even.
 pub(super) struct Pixels {
@@ -28,14 +24,6 @@ impl Pixels {
         self.width as usize * self.channels
     }
 
-    /// Whether any pixel is less than opaque.
-    pub fn is_see_through(&self) -> bool {
-        let faded = |row: &[u8]| {
-            row.chunks_exact(self.channels).fold(255, |all, pixel| all & pixel[self.channels - 1]) < 255
-        };
-        self.channels.is_multiple_of(2) && self.data.chunks(self.row_bytes()).any(faded)
-    }
-
     pub fn crop(&mut self, part: Region) {
         let (stride, kept) = (self.row_bytes(), part.width as usize * self.channels);
         for row in 0..part.height as usize {
@@ -45,39 +33,6 @@ impl Pixels {
         self.data.truncate(kept * part.height as usize);
         self.data.shrink_to_fit();
         (self.width, self.height) = (part.width, part.height);
-    }
-
-    pub fn resized(mut self, (width, height): Size) -> Result<Self> {
-        if self.size() == (width, height) {
-            return Ok(self);
-        }
-        let kind = [PixelType::U8, PixelType::U8x2, PixelType::U8x3, PixelType::U8x4][self.channels - 1];
-        // Weighted by alpha, the colour of invisible pixels cannot bleed. In place, it needs no second copy.
-        let see_through = self.is_see_through();
-        if see_through {
-            let mut whole = Image::from_slice_u8(self.width, self.height, &mut self.data, kind)?;
-            MulDiv::new().multiply_alpha_inplace(&mut whole)?;
-        }
-        let source = ImageRef::new(self.width, self.height, &self.data, kind)?;
-        let options =
-            ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom)).use_alpha(false);
-        let (stride, full_height) = (width as usize * self.channels, f64::from(self.height));
-        let mut data = vec![0; stride * height as usize];
-        let results = in_parallel(data.chunks_mut(stride * BAND_ROWS), |index, band| -> Result<()> {
-            let (first, rows) = (index * BAND_ROWS, band.len() / stride);
-            // In whole 1/1024ths, the last band's top and height add up to exactly the picture's.
-            let edge = |row: usize| (row as f64 * full_height / f64::from(height) * 1024.0).round() / 1024.0;
-            let options =
-                options.crop(0.0, edge(first), f64::from(self.width), edge(first + rows) - edge(first));
-            let mut band = Image::from_slice_u8(width, rows as u32, band, kind)?;
-            Resizer::new().resize(&source, &mut band, &options)?;
-            if see_through {
-                MulDiv::new().divide_alpha_inplace(&mut band)?;
-            }
-            Ok(())
-        });
-        results.into_iter().collect::<Result<()>>()?;
-        Ok(Self { width, height, channels: self.channels, data })
     }
 
     /// Takes RGB or RGBA.
@@ -110,7 +65,16 @@ impl Pixels {
     }
 }
 
-/// Calls `work` with each piece and its index, on up to four threads. Results keep their order.
+/// Whether any pixel is less than opaque.
+pub(super) fn is_see_through(data: &[u8], channels: usize) -> bool {
+    fn faded<const N: usize>(data: &[u8]) -> bool {
+        data.as_chunks::<N>().0.iter().fold(255, |all, pixel| all & pixel[N - 1]) < 255
+    }
+    channels == 2 && faded::<2>(data) || channels == 4 && faded::<4>(data)
+}
+
+/// Calls `work` with each piece and its index, on up to four threads. Pieces are made one at a time,
+/// and results keep their order.
 pub(super) fn in_parallel<P: Send, R: Send>(
     pieces: impl ExactSizeIterator<Item = P> + Send,
     work: impl Fn(usize, P) -> R + Sync,
