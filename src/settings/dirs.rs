@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Dirs;
+use super::text::is_placeholder;
 
 impl Dirs {
     pub fn find(cwd: Option<&Path>) -> Result<Dirs> {
@@ -25,7 +26,8 @@ impl Dirs {
         };
         let config = folder("DEEPCODE_HOME", ".deepcode");
         let deepagents = folder("DEEPAGENTS_HOME", ".deepagents");
-        let project = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        let is_root = |folder: &&Path| folder.join(".git").exists() && !is_placeholder(&folder.join(".git"));
+        let project = cwd.ancestors().find(is_root).unwrap_or(&cwd).to_owned();
         Ok(Dirs { store: config.join("store"), config, deepagents, project, home, cwd })
     }
 

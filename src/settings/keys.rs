@@ -109,7 +109,7 @@ pub static SETTINGS: &[Setting] = &[
 
     setting("agent", Text, "The agent whose memory and skills are used.").variable("AGENT").trusted("uses the agent"),
     setting("enabledSkills", Map(&Bool), "Switches skills on or off by name.").trusted("switches on the skill"),
-    setting("memory", Section, "What the model may remember.").trusted("changes memory"),
+    setting("memory", Section, "Whether the model saves memories unasked. A project can only stop it."),
     setting("subagents", Section, "Limits and models of subagents.").trusted("changes subagents"),
     setting("hooks", Section, "Commands to run on events.").trusted("runs the hook"),
     setting("mcpServers", Section, "MCP servers, by name.").trusted("starts the MCP server"),
@@ -124,7 +124,7 @@ pub static SETTINGS: &[Setting] = &[
     setting("statusline", Section, "Your own segments in the footer.").trusted("runs for the status line"),
     setting("ui", Section, "The look of the interface."),
     setting("themes", Section, "Your own colour themes, by name."),
-    setting("history", Section, "How prompts are remembered between runs.").trusted("changes prompt history"),
+    setting("history", Section, "How prompts are remembered between runs. A project can only stop it."),
 
     setting("filesApiEnabled", Bool, "Uploads pictures through DeepSeek's Files API.")
         .default("false").trusted("stores pictures at DeepSeek"),
@@ -161,10 +161,11 @@ pub fn nearest(name: &str) -> Option<&'static str> {
     let likeness = |known: &str| {
         let leaf = known.rsplit('.').next().unwrap_or(known);
         let score = |known: &str| strsim::normalized_damerau_levenshtein(&name, &fold(known));
-        if name.contains('.') { score(known) } else { score(leaf) }
+        // Between `model` and `permissions.mode`, the whole name wins.
+        score(known).max(score(leaf) - 0.05)
     };
     let known = SETTINGS.iter().map(|setting| setting.name).chain(["permissions"]);
-    let scored = known.map(|known| (likeness(known), known)).filter(|(score, _)| *score >= 0.7);
+    let scored = known.map(|known| (likeness(known), known)).filter(|(score, _)| *score >= 0.68);
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
 }
 

@@ -172,6 +172,9 @@ fn check_names(document: &Document, warnings: &mut Vec<String>) -> Result<()> {
                 Some(meant) if meant.starts_with("permissions") || meant.starts_with("env.") => {
                     bail!("{problem}; did you mean \"{meant}\"?")
                 }
+                _ if parent.is_some() => {
+                    bail!("{problem}; use one of {}", Vec::from_iter(keys::names_under(parent)).join(", "))
+                }
                 Some(meant) => warnings.push(format!("{problem}; did you mean \"{meant}\"?")),
                 None => warnings.push(problem),
             }

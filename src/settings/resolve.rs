@@ -83,7 +83,9 @@ pub(super) fn settings(dirs: Dirs, sources: Sources) -> Result<Settings> {
     for entry in sources.all("keys") {
         settings.keep_secret(entry.text());
     }
-    for variable in OUR_KEYS {
+    let own_providers = sources.all("providers").filter_map(|entry| entry.value.as_object()).flatten();
+    let their_variables = own_providers.filter_map(|(_, provider)| provider["keyVariable"].as_str());
+    for variable in OUR_KEYS.iter().copied().chain(their_variables) {
         settings.hide(variable);
     }
     settings.mask_variable(SKILLS_KEY);

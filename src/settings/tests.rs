@@ -213,6 +213,17 @@ fn trust_can_be_partial_and_never_lets_a_project_skip_every_question() {
     assert_eq!(home.load().permissions.default_mode, None);
 }
 
+#[test]
+fn the_sandboxs_placeholders_count_as_absent() {
+    let home = Home::new();
+    for name in [".mcp.json", ".deepcode/settings.json", "sub/.git"] {
+        std::fs::create_dir_all(home.dirs.project.join(name)).unwrap();
+    }
+    home.put("app/.git/HEAD", "");
+    assert_eq!(home.load().warnings, [""; 0]);
+    assert_eq!(Dirs::find(Some(&home.dirs.project.join("sub"))).unwrap().project, home.dirs.project);
+}
+
 fn any_value(kind: Kind, random: &mut fastrand::Rng) -> Value {
     let word = *random.choice(&["one", "two", "ollama:x", "network"]).unwrap();
     match kind {
@@ -250,8 +261,7 @@ fn p4_an_untrusted_project_can_only_narrow() {
         (Some(Mode::Yolo), _) | (None, Some(DefaultMode::AllowAll)) => 4,
     };
     let reach = |s: &Settings| {
-        let sections =
-            ["hooks", "mcpServers", "statusline", "providers", "prices", "sandboxes", "web", "history"];
+        let sections = ["hooks", "mcpServers", "statusline", "providers", "prices", "sandboxes", "web"];
         let sections = sections.map(|key| s.section::<Value>(key).unwrap().len());
         let keys =
             (s.api_key.as_ref().map(Secret::expose), s.saved_key("one").is_some(), &s.base_url, &s.env);

@@ -9,6 +9,9 @@ const MAX_BYTES: u64 = 4 << 20;
 pub fn read_text(path: &Path) -> io::Result<String> {
     // Opening a FIFO would block, so look first.
     if !path.metadata()?.is_file() {
+        if is_placeholder(path) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
@@ -21,4 +24,9 @@ pub fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
     }
     Ok(text.replace("\r\n", "\n"))
+}
+
+/// While a sandboxed command runs, an empty folder stands where a protected file is absent.
+pub(super) fn is_placeholder(path: &Path) -> bool {
+    path.is_dir() && path.read_dir().is_ok_and(|mut names| names.next().is_none())
 }
