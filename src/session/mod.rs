@@ -1,1 +1,17 @@
-//! Conversations on disk.
+//! Conversations: the append-only log, its store, and the projection that requests are built from.
+
+pub mod catalog;
+mod conversation;
+mod entry;
+pub mod export;
+pub mod import;
+mod ledger;
+mod log;
+mod store;
+mod transcript;
+
+pub use conversation::Conversation;
+pub use entry::*;
+pub use ledger::{Ledger, Loss, bills_in};
+pub use log::read_entries;
+pub use store::{Folder, Session};

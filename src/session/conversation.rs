@@ -1,0 +1,147 @@
+//! The state that a log adds up to. Does no I/O.
+//!
+//! Invariant: between compactions and undos, each request's messages extend the previous request's
+//! unchanged, so the prefix cache keeps hitting.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::transcript::Transcript;
+use super::{Bill, Entry, Header, Ledger, Setup};
+use crate::deepseek::estimate_text;
+
+pub struct Conversation {
+    pub header: Header,
+    pub setup: Arc<Setup>,
+    pub transcript: Transcript,
+    pub ledger: Ledger,
+    /// The highest turn so far. Numbers are never reused, even after an undo.
+    pub last_turn: u64,
+    setup_tokens: u64,
+    live: Vec<Entry>,
+    undone: Vec<Undone>,
+    state: HashMap<String, serde_json::Value>,
+}
+
+struct Undone {
+    kept: usize,
+    removed: Vec<Entry>,
+    code: bool,
+}
+
+impl Conversation {
+    pub fn new(pictures: PathBuf) -> Self {
+        Self {
+            header: Header::default(),
+            setup: Arc::default(),
+            transcript: Transcript::new(pictures),
+            ledger: Ledger::default(),
+            last_turn: 0,
+            setup_tokens: 0,
+            live: Vec::new(),
+            undone: Vec::new(),
+            state: HashMap::new(),
+        }
+    }
+
+    pub fn apply(&mut self, entry: Entry) {
+        self.ledger.apply(&entry);
+        match entry {
+            Entry::Header(header) => self.header = header,
+            Entry::Setup(setup) => {
+                let tools = serde_json::to_string(&setup.tools).unwrap_or_default();
+                self.setup_tokens = estimate_text(&setup.system) + estimate_text(&tools);
+                self.setup = setup;
+            }
+            Entry::State { key, value } => drop(self.state.insert(key, value)),
+            Entry::Billed(Bill { purpose, usage, .. }) => {
+                if purpose == Bill::STEP && usage.input() > 0 {
+                    let measured = usage.input().saturating_add(usage.output);
+                    self.setup_tokens = self.setup_tokens.min(measured);
+                    self.transcript.tokens = measured - self.setup_tokens;
+                }
+            }
+            Entry::Undone { turn, conversation, code } => {
+                let is_target = |entry: &Entry| matches!(entry, Entry::Prompt { turn: t, .. } if *t == turn);
+                let target = self.live.iter().position(is_target).filter(|_| conversation);
+                let kept = target.unwrap_or(self.live.len());
+                self.undone.push(Undone { kept, removed: self.live.split_off(kept), code });
+                self.project_again();
+            }
+            Entry::Redone => {
+                if let Some(Undone { kept, removed, .. }) = self.undone.pop() {
+                    self.live.truncate(kept);
+                    self.live.extend(removed);
+                    self.project_again();
+                }
+            }
+            entry => {
+                if let Entry::Prompt { turn, .. } = entry {
+                    self.last_turn = self.last_turn.max(turn);
+                }
+                if matches!(entry, Entry::Prompt { .. } | Entry::Reply(_)) {
+                    self.undone.clear();
+                }
+                self.transcript.apply(&entry);
+                self.live.push(entry);
+            }
+        }
+    }
+
+    /// Takes over another's messages without copying them, so the next request shares its cached prefix.
+    pub fn inherit(&mut self, parent: &Self) {
+        self.transcript = parent.transcript.clone();
+        self.setup_tokens = parent.setup_tokens;
+        self.live =
+            parent.live.iter().filter(|entry| matches!(entry, Entry::Prompt { .. })).cloned().collect();
+    }
+
+    /// The entries that have not been undone, compacted ones included.
+    pub fn live(&self) -> &[Entry] {
+        &self.live
+    }
+
+    /// Turn, time and text of each prompt that has not been undone.
+    pub fn prompts(&self) -> impl DoubleEndedIterator<Item = (u64, jiff::Timestamp, &str)> {
+        self.live.iter().filter_map(|entry| match entry {
+            Entry::Prompt { turn, at, typed, .. } => Some((*turn, *at, typed.as_str())),
+            _ => None,
+        })
+    }
+
+    /// The first line of the first prompt: a title that costs no request.
+    pub fn title(&self) -> String {
+        let first =
+            self.prompts().find_map(|(.., typed)| typed.lines().map(str::trim).find(|l| !l.is_empty()));
+        let line = first.unwrap_or_default();
+        match line.char_indices().nth(72) {
+            Some((end, _)) => format!("{}…", line[..end].trim_end()),
+            None => line.to_owned(),
+        }
+    }
+
+    pub fn setup_tokens(&self) -> u64 {
+        self.setup_tokens
+    }
+
+    pub fn context_tokens(&self) -> u64 {
+        self.setup_tokens.saturating_add(self.transcript.tokens)
+    }
+
+    /// If there is an undo to reverse: whether it restored code.
+    pub fn redoable(&self) -> Option<bool> {
+        self.undone.last().map(|undone| undone.code)
+    }
+
+    pub fn state<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.state.get(key)?).ok()
+    }
+
+    fn project_again(&mut self) {
+        self.transcript = self.transcript.cleared();
+        self.live.iter().for_each(|entry| self.transcript.apply(entry));
+    }
+}

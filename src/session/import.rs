@@ -1,0 +1,1 @@
+//! Reads Deep Code's stored conversations.

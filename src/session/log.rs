@@ -1,0 +1,152 @@
+//! One append-only file of JSON lines, with one writer.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Entry, FORMAT_VERSION};
+
+pub struct Log {
+    file: File,
+    /// Where the last whole line ends. Anything after it is torn, and cut off before the next write.
+    length: u64,
+    torn: bool,
+}
+
+pub struct Contents {
+    pub entries: Vec<Entry>,
+    /// The numbers of whole lines that could not be read.
+    pub damaged: Vec<usize>,
+    length: usize,
+}
+
+impl Log {
+    /// Opens or creates the file, and holds its lock until dropped.
+    pub fn open(path: &Path) -> Result<(Self, Contents)> {
+        let options = OpenOptions::new().read(true).append(true).create(true).open(path);
+        let mut file = options.with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("this conversation is open in another deepcode; close that one, or fork it with -f")
+            }
+            locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let contents = parse(&bytes, path)?;
+        Ok((Self { file, length: contents.length as u64, torn: contents.length < bytes.len() }, contents))
+    }
+
+    /// Writes all of the entries or none.
+    pub fn append<'a>(&mut self, entries: impl IntoIterator<Item = &'a Entry>) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for entry in entries {
+            serde_json::to_writer(&mut lines, entry)?;
+            lines.push(b'\n');
+        }
+        if self.torn {
+            self.file.set_len(self.length)?;
+        }
+        self.torn = true;
+        self.file.write_all(&lines)?;
+        self.torn = false;
+        self.length += lines.len() as u64;
+        Ok(())
+    }
+}
+
+impl Drop for Log {
+    // A child between fork and exec shares the lock, and would otherwise keep it past our close.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
+/// Reads a log that may be open elsewhere.
+pub fn read_entries(path: &Path) -> Result<Vec<Entry>> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(parse(&bytes, path)?.entries)
+}
+
+fn parse(bytes: &[u8], path: &Path) -> Result<Contents> {
+    let mut contents = Contents { entries: Vec::new(), damaged: Vec::new(), length: 0 };
+    for (index, end) in memchr::memchr_iter(b'\n', bytes).enumerate() {
+        let line = &bytes[contents.length..end];
+        if index == 0 {
+            check_version(line, path)?;
+        }
+        match serde_json::from_slice(line) {
+            Ok(entry) => contents.entries.push(entry),
+            Err(_) => contents.damaged.push(index + 1),
+        }
+        contents.length = end + 1;
+    }
+    Ok(contents)
+}
+
+fn check_version(first_line: &[u8], path: &Path) -> Result<()> {
+    let header: serde_json::Value = serde_json::from_slice(first_line).unwrap_or_default();
+    let version = header["header"]["version"].as_u64().unwrap_or(0);
+    ensure!(
+        version <= u64::from(FORMAT_VERSION),
+        "{} was written by a newer deepcode (format {version}); update to open it",
+        path.display()
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::deepseek::Message;
+    use crate::session::Conversation;
+
+    const LINES: &[&str] = &[
+        r#"{"prompt":{"turn":1,"at":"2027-01-01T00:00:00Z","typed":"a","message":{"role":"user","text":"a"}}}"#,
+        r#"{"reply":{"role":"assistant","text":"","reasoning":"","calls":[{"id":"a","name":"x","arguments":""},{"id":"b","name":"x","arguments":""}]}}"#,
+        r#"{"reply":{"role":"assistant","text":"ok","reasoning":""}}"#,
+        r#"{"started":{"call_id":"a"}}"#,
+        r#"{"result":{"message":{"role":"tool","call_id":"a","text":"A"},"shown":null}}"#,
+        r#"{"result":{"message":{"role":"tool","call_id":"b","text":"B"},"shown":null}}"#,
+        r#"{"compacted":{"summary":{"role":"user","text":"s"},"keep":2,"reason":""}}"#,
+        r#"{"dropped":{"reason":""}}"#,
+        r#"{"undone":{"turn":1,"conversation":true,"code":false}}"#,
+        r#""redone""#,
+        "{\"reply\":{\"role\":\"assi\0\0",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_log_projects_to_calls_that_are_each_answered_in_order(
+            lines in prop::collection::vec(prop::sample::select(LINES), 0..24),
+        ) {
+            let mut conversation = Conversation::new("pictures".into());
+            let entries = parse(lines.join("\n").as_bytes(), Path::new("log")).unwrap().entries;
+            entries.into_iter().chain([Entry::note(None, "go on")]).for_each(|entry| conversation.apply(entry));
+
+            let mut awaited = std::collections::VecDeque::new();
+            for message in conversation.transcript.history.messages() {
+                match &**message {
+                    Message::Tool { call_id, .. } => prop_assert_eq!(awaited.pop_front(), Some(call_id)),
+                    _ => prop_assert!(awaited.is_empty()),
+                }
+                if let Message::Assistant { calls, .. } = &**message {
+                    awaited.extend(calls.iter().map(|call| &call.id));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let error = parse(b"{\"header\":{\"version\":2}}\n", Path::new("log")).err().unwrap();
+        assert!(error.to_string().contains("newer deepcode"));
+    }
+}

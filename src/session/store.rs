@@ -1,0 +1,216 @@
+//! A conversation's folder, and the open conversation that writes to it.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::log::Log;
+use super::{Conversation, Entry, FORMAT_VERSION, Header, read_entries};
+use crate::deepseek::Message;
+use crate::settings::Dirs;
+
+#[derive(Clone, Debug)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// A hash, so that no two paths share a name.
+    pub fn project_name(project: &Path) -> String {
+        blake3::hash(project.as_os_str().as_encoded_bytes()).to_hex()[..24].to_owned()
+    }
+
+    /// Holds the folders of one project's conversations.
+    pub fn of_project(dirs: &Dirs, project: &Path) -> PathBuf {
+        dirs.store.join("conversations").join(Self::project_name(project))
+    }
+
+    pub fn new(dirs: &Dirs, id: &str) -> Self {
+        Self(Self::of_project(dirs, &dirs.project).join(id))
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log.jsonl")
+    }
+
+    pub fn pictures(&self) -> PathBuf {
+        self.0.join("pictures")
+    }
+
+    /// Long output, and the originals of compacted messages.
+    pub fn spill(&self) -> PathBuf {
+        self.0.join("output")
+    }
+
+    pub fn undo(&self) -> PathBuf {
+        self.0.join("undo")
+    }
+
+    pub fn subagent_log(&self, id: &str) -> PathBuf {
+        self.0.join(format!("{id}.jsonl"))
+    }
+}
+
+/// Every change is written to the log first, and only then applied.
+pub struct Session {
+    pub conversation: Conversation,
+    pub folder: Folder,
+    /// What opening it had to mend.
+    pub warnings: Vec<String>,
+    dirs: Dirs,
+    path: PathBuf,
+    /// A conversation reaches the disk with its first message; until then its entries wait in `unwritten`.
+    log: Option<Log>,
+    unwritten: Vec<Entry>,
+    draft: Option<File>,
+}
+
+impl Session {
+    pub fn create(dirs: &Dirs, header: Header) -> Result<Self> {
+        let folder = Folder::new(dirs, &header.id);
+        ensure!(!folder.log().exists(), "conversation {0} exists; resume it with -r {0}", header.id);
+        let mut session = Self::empty(dirs, folder.log(), folder);
+        session.append(Entry::Header(Header { version: FORMAT_VERSION, ..header }))?;
+        Ok(session)
+    }
+
+    pub fn resume(dirs: &Dirs, id: &str) -> Result<Self> {
+        let folder = Folder::new(dirs, id);
+        let mut session = Self::empty(dirs, folder.log(), folder);
+        let (log, contents) = Log::open(&session.path)?;
+        session.log = Some(log);
+        session.conversation.header.id = id.to_owned();
+        contents.entries.into_iter().for_each(|entry| session.conversation.apply(entry));
+        if !contents.damaged.is_empty() {
+            let (lines, path) = (contents.damaged, session.path.display());
+            session.warnings.push(format!("skipped the damaged lines {lines:?} of {path}"));
+        }
+        session.recover_draft()?;
+        Ok(session)
+    }
+
+    /// A copy under a new id, with the same messages, pictures and snapshots, and no cost so far.
+    pub fn fork(dirs: &Dirs, source_id: &str, header: Header) -> Result<Self> {
+        let source = Folder::new(dirs, source_id);
+        let entries = read_entries(&source.log())?;
+        let mut session = Self::create(dirs, Header { forked_from: Some(source_id.to_owned()), ..header })?;
+        session.append_all(
+            entries.into_iter().filter(|e| !matches!(e, Entry::Header(_) | Entry::Billed(_))).collect(),
+        )?;
+        for part in [Folder::pictures, Folder::undo] {
+            copy_folder(&part(&source), &part(&session.folder))
+                .context("cannot copy the conversation's files")?;
+        }
+        Ok(session)
+    }
+
+    /// An empty log beside this one, which shares its pictures and output.
+    pub fn for_subagent(&self, id: &str) -> Result<Self> {
+        let mut session = Self::empty(&self.dirs, self.folder.subagent_log(id), self.folder.clone());
+        session.append(Entry::Header(self.conversation.header.clone()))?;
+        Ok(session)
+    }
+
+    fn empty(dirs: &Dirs, path: PathBuf, folder: Folder) -> Self {
+        Self {
+            conversation: Conversation::new(folder.pictures()),
+            folder,
+            warnings: Vec::new(),
+            dirs: dirs.clone(),
+            path,
+            log: None,
+            unwritten: Vec::new(),
+            draft: None,
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.log.is_some()
+    }
+
+    pub fn append(&mut self, entry: Entry) -> Result<()> {
+        self.append_all(vec![entry])
+    }
+
+    pub fn append_all(&mut self, entries: Vec<Entry>) -> Result<()> {
+        let can_wait = |e: &Entry| {
+            matches!(e, Entry::Header(_) | Entry::Setup(_) | Entry::State { .. } | Entry::Note { .. })
+        };
+        if self.log.is_none() && entries.iter().all(can_wait) {
+            self.unwritten.extend(entries.iter().cloned());
+        } else {
+            self.write(&entries).with_context(|| {
+                format!(
+                    "cannot save the conversation in {}; free some space there, then go on",
+                    self.path.display()
+                )
+            })?;
+        }
+        entries.into_iter().for_each(|entry| self.conversation.apply(entry));
+        Ok(())
+    }
+
+    fn write(&mut self, entries: &[Entry]) -> Result<()> {
+        let log = match &mut self.log {
+            Some(log) => log,
+            absent => {
+                self.dirs.create_store()?;
+                fs::create_dir_all(&self.folder.0)?;
+                absent.insert(Log::open(&self.path)?.0)
+            }
+        };
+        log.append(self.unwritten.iter().chain(entries))?;
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    /// Keeps the text of a reply that is still streaming, so that a kill loses nothing that was shown.
+    pub fn extend_draft(&mut self, text: &str) {
+        if self.draft.is_none() {
+            self.draft = File::create(self.draft_path()).ok();
+        }
+        // On a full disk, storing the finished reply reports the failure.
+        let _ = self.draft.as_mut().map(|draft| draft.write_all(text.as_bytes()));
+    }
+
+    pub fn discard_draft(&mut self) {
+        if self.draft.take().is_some() {
+            let _ = fs::remove_file(self.draft_path());
+        }
+    }
+
+    fn draft_path(&self) -> PathBuf {
+        self.path.with_extension("draft")
+    }
+
+    fn recover_draft(&mut self) -> Result<()> {
+        let Ok(bytes) = fs::read(self.draft_path()) else { return Ok(()) };
+        let transcript = &self.conversation.transcript;
+        let was_stored = transcript.since_last_reply() == transcript.history.messages().len();
+        if !was_stored && !bytes.is_empty() {
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            let reply = Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };
+            let note = Entry::note(None, "Your last reply was cut off when the program stopped.");
+            self.append_all(vec![Entry::Reply(Arc::new(reply)), note])?;
+        }
+        Ok(fs::remove_file(self.draft_path())?)
+    }
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    let Ok(entries) = fs::read_dir(from) else { return Ok(()) };
+    fs::create_dir_all(to)?;
+    for entry in entries {
+        let entry = entry?;
+        match entry.file_type()?.is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name()))?,
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name()))?),
+        }
+    }
+    Ok(())
+}

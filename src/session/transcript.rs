@@ -1,0 +1,139 @@
+//! Projects entries into the messages of the next request. Does no I/O.
+//!
+//! Invariant: whatever the log holds, every call is followed by exactly one result, in call order,
+//! so no crash or damaged line can make the service refuse the conversation.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Entry, reminder, text_of};
+use crate::deepseek::{History, Message, estimate_tokens};
+
+const INTERRUPTED: &str = "Error: the call was interrupted and its result is lost; it may have taken effect, \
+                           so check before repeating it";
+const NEVER_RAN: &str = "Error: the run was interrupted before this call started";
+const REFUSED: &str = "[Removed: the service refused this content. Do not fetch it again.]";
+
+#[derive(Clone)]
+pub struct Transcript {
+    pub history: History,
+    /// Measured at the last step, and estimated since.
+    pub tokens: u64,
+    pictures: PathBuf,
+    notes: HashMap<String, Arc<Message>>,
+    open: Vec<OpenCall>,
+}
+
+#[derive(Clone)]
+struct OpenCall {
+    id: String,
+    started: bool,
+    result: Option<Arc<Message>>,
+}
+
+impl Transcript {
+    pub fn new(pictures: PathBuf) -> Self {
+        let history = History::new(pictures.clone());
+        Self { history, tokens: 0, pictures, notes: HashMap::new(), open: Vec::new() }
+    }
+
+    pub fn cleared(&self) -> Self {
+        Self::new(self.pictures.clone())
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Prompt { message, .. } | Entry::Reply(message) => self.follow(message),
+            Entry::Note { key, message } => {
+                self.follow(message);
+                self.notes.extend(key.clone().map(|key| (key, message.clone())));
+            }
+            Entry::Started { call_id } => {
+                self.open.iter_mut().filter(|call| call.id == *call_id).for_each(|call| call.started = true);
+            }
+            Entry::Result { message, .. } => self.answer(message),
+            Entry::Compacted { summary, keep, .. } => {
+                self.close_calls();
+                let messages = self.history.messages();
+                let tail = messages[messages.len().saturating_sub(*keep)..].iter();
+                let tail = tail.skip_while(|message| matches!(***message, Message::Tool { .. }));
+                self.replace(std::iter::once(summary).chain(tail).cloned().collect());
+            }
+            Entry::Dropped { .. } => {
+                self.close_calls();
+                let (kept, refused) = self.history.messages().split_at(self.since_last_reply());
+                self.replace(kept.iter().cloned().chain(refused.iter().map(|m| stand_in(m))).collect());
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the model still has this text as the latest under `key`.
+    pub fn has_note(&self, key: &str, text: &str) -> bool {
+        self.notes.get(key).is_some_and(|message| text_of(message) == reminder(text))
+    }
+
+    pub fn has_note_under(&self, key: &str) -> bool {
+        self.notes.contains_key(key)
+    }
+
+    /// The index of the first message after the model's last one.
+    pub fn since_last_reply(&self) -> usize {
+        let last = self.history.messages().iter().rposition(|m| matches!(**m, Message::Assistant { .. }));
+        last.map_or(0, |index| index + 1)
+    }
+
+    /// The ids of the last reply's calls that have no result yet.
+    pub fn open_calls(&self) -> Vec<String> {
+        self.open.iter().filter(|call| call.result.is_none()).map(|call| call.id.clone()).collect()
+    }
+
+    fn follow(&mut self, message: &Arc<Message>) {
+        self.close_calls();
+        if let Message::Assistant { calls, .. } = &**message {
+            let open =
+                calls.iter().map(|call| OpenCall { id: call.id.clone(), started: false, result: None });
+            self.open = open.collect();
+        }
+        self.push(message.clone());
+    }
+
+    fn answer(&mut self, message: &Arc<Message>) {
+        let Message::Tool { call_id, .. } = &**message else { return };
+        if let Some(call) = self.open.iter_mut().find(|call| call.id == *call_id) {
+            call.result = Some(message.clone());
+        }
+        if self.open.iter().all(|call| call.result.is_some()) {
+            self.close_calls();
+        }
+    }
+
+    fn close_calls(&mut self) {
+        for OpenCall { id, started, result } in std::mem::take(&mut self.open) {
+            let text = if started { INTERRUPTED } else { NEVER_RAN };
+            let missing = || Arc::new(Message::Tool { call_id: id, text: text.into(), pictures: Vec::new() });
+            self.push(result.unwrap_or_else(missing));
+        }
+    }
+
+    fn push(&mut self, message: Arc<Message>) {
+        self.tokens += estimate_tokens(&message);
+        self.history.push(message);
+    }
+
+    fn replace(&mut self, messages: Vec<Arc<Message>>) {
+        let mut notes = std::mem::take(&mut self.notes);
+        notes.retain(|_, note| messages.iter().any(|message| Arc::ptr_eq(message, note)));
+        *self = Self { notes, ..self.cleared() };
+        messages.into_iter().for_each(|message| self.push(message));
+    }
+}
+
+fn stand_in(refused: &Message) -> Arc<Message> {
+    let (text, pictures) = (REFUSED.to_owned(), Vec::new());
+    Arc::new(match refused {
+        Message::Tool { call_id, .. } => Message::Tool { call_id: call_id.clone(), text, pictures },
+        _ => Message::User { text, pictures },
+    })
+}
