@@ -30,6 +30,11 @@ pub(crate) use spec;
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
+    /// Whether someone else wrote the schema, so that our aliases do not apply to it.
+    fn is_foreign(&self) -> bool {
+        self.spec().name.starts_with("mcp__")
+    }
+
     /// What this call would do. Has no effects.
     fn intent(&self, _arguments: &Value) -> anyhow::Result<Intent> {
         Ok(Intent { action: Action::External, kind: Kind::Other, subject: String::new() })
@@ -50,6 +55,13 @@ pub struct Intent {
     pub kind: Kind,
     /// What the call is about, for people: a relative path, a command, a pattern.
     pub subject: String,
+}
+
+impl Intent {
+    /// For a call that touches nothing outside the conversation.
+    pub fn inert(kind: Kind, subject: impl Into<String>) -> Self {
+        Self { action: Action::Inert, kind, subject: subject.into() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
