@@ -4,6 +4,7 @@ pub mod agent;
 pub mod cli;
 pub mod deepseek;
 pub mod extensions;
+pub mod headless;
 pub mod images;
 pub mod permissions;
 pub mod session;

@@ -1,15 +1,20 @@
 //! Tests that drive the real binary against the stand-in service.
 
+mod autonomy;
 mod client;
+mod compaction;
+mod cost;
 mod engine;
 mod extensions;
 mod files;
 mod harness;
+mod headless;
 mod images;
 mod permissions;
 mod sandbox;
 mod settings;
 mod shell;
+mod slips;
 mod threads;
 mod tui;
 mod undo;

@@ -1,9 +1,12 @@
 //! What a front end asks of the engine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::images::Prepared;
+use anyhow::Context;
+
+use crate::images::{self, Prepared};
+use crate::workspace::files::{Files, Local};
 
 #[derive(Clone, Debug, Default)]
 pub struct Prompt {
@@ -82,4 +85,25 @@ pub enum Adjust {
     MoreTime,
     LessTime,
     Background,
+}
+
+impl Answer {
+    pub(super) fn index(&self) -> Option<usize> {
+        if let Self::Chosen(indices) = self { indices.first().copied() } else { None }
+    }
+}
+
+impl Attachment {
+    /// Checks, turns and shrinks an encoded picture. Blocks.
+    pub fn new(name: String, bytes: Vec<u8>) -> anyhow::Result<Self> {
+        let prepared = Arc::new(images::prepare(&bytes, &name, None)?);
+        Ok(Self { name, original: Arc::new(bytes), prepared })
+    }
+
+    /// Blocks.
+    pub fn from_file(path: &Path) -> anyhow::Result<Self> {
+        let bytes =
+            Local.read(path, images::MAX_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::new(path.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes)
+    }
 }

@@ -215,3 +215,43 @@ pub enum Outcome {
     Unmet(String),
     Failed(String),
 }
+
+impl From<anyhow::Error> for Outcome {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+impl Outcome {
+    /// Why the work is not done; `None` if it is.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Done => None,
+            Self::Interrupted => Some("interrupted"),
+            Self::Limit(reason) | Self::Unmet(reason) | Self::Failed(reason) => Some(reason),
+        }
+    }
+}
+
+impl Question {
+    /// One of several options, each a label and a description.
+    pub(super) fn choice<'a>(
+        title: &str,
+        body: &str,
+        options: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let choice = |(label, description): (&str, &str)| Choice {
+            label: label.into(),
+            description: description.into(),
+        };
+        let options = options.into_iter().map(choice).collect();
+        Self::Choice { title: title.into(), body: body.into(), options, multiple: false, free_text: false }
+    }
+
+    pub(super) fn or_free_text(mut self) -> Self {
+        if let Self::Choice { free_text, .. } = &mut self {
+            *free_text = true;
+        }
+        self
+    }
+}

@@ -1,9 +1,35 @@
 //! The engine: the turn loop and everything that steers it.
 
+mod briefing;
+mod channel;
 mod command;
+mod compaction;
+mod cost;
+mod criteria;
+mod dispatch;
+mod engine;
 mod event;
+mod gate;
+mod guards;
+mod hooks;
+mod inbox;
+mod intake;
+mod opening;
+mod options;
+mod parts;
+mod repeats;
+mod replay;
+mod request;
+mod rewind;
+mod setup;
 mod slash;
+mod subagents;
+mod tools;
+mod turn;
 
 pub use command::*;
+pub use engine::Engine;
 pub use event::*;
+pub use options::{Options, ToolSet};
+use parts::{Agent, Shared};
 pub use slash::*;

@@ -1,11 +1,93 @@
 //! Flags, subcommands and exit codes. Builds the engine and picks a front end.
 
-pub mod agents;
-pub mod auth;
-pub mod config;
-pub mod envelope;
-pub mod permissions;
-pub mod skills;
-pub mod threads;
-pub mod trust;
-pub mod undo;
+mod agents;
+mod auth;
+mod config;
+mod debug_log;
+mod envelope;
+mod flags;
+mod input;
+mod interactive;
+mod launch;
+mod permissions;
+mod skills;
+mod threads;
+mod trust;
+mod undo;
+mod usage;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::flags::Flags;
+use crate::workspace::{files, printable, process};
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Go back to before a prompt: code, conversation or both
+    Undo(undo::Args),
+    /// List, show, delete and export conversations
+    Threads(threads::Args),
+    /// Show tokens and cost by day, project or model
+    Usage(usage::Args),
+    /// Show and change settings
+    Config(config::Args),
+    /// Manage API keys
+    Auth(auth::Args),
+    /// Review what this project's files would start, widen or redirect
+    Trust(trust::Args),
+    /// Show how a command would be judged
+    Permissions(permissions::Args),
+    /// Manage skills
+    Skills(skills::Args),
+    /// Manage named agents
+    Agents(agents::Args),
+}
+
+/// A mistake in the command line, which exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    if let Some(code) = files::helper_main() {
+        return code;
+    }
+    let flags = Flags::parse();
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
+            |runtime| {
+                let result = runtime.block_on(run(flags));
+                // A blocked read of standard input must not hold up the exit.
+                runtime.shutdown_background();
+                result
+            },
+        );
+    process::kill_descendants();
+    result.unwrap_or_else(|error| {
+        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+            let _ = writeln!(std::io::stderr(), "deepcode: {}", printable(&format!("{error:#}")));
+        }
+        ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
+    })
+}
+
+async fn run(mut flags: Flags) -> Result<ExitCode> {
+    let invocation = &flags.invocation();
+    match flags.command.take() {
+        None => launch::run(flags).await,
+        Some(Command::Undo(args)) => undo::run(args, invocation).await,
+        Some(Command::Threads(args)) => threads::run(args, invocation).await,
+        Some(Command::Usage(args)) => usage::run(args, invocation),
+        Some(Command::Config(args)) => config::run(args, invocation).await,
+        Some(Command::Auth(args)) => auth::run(args, invocation).await,
+        Some(Command::Trust(args)) => trust::run(args, invocation).await,
+        Some(Command::Permissions(args)) => permissions::run(args, invocation).await,
+        Some(Command::Skills(args)) => skills::run(args, invocation).await,
+        Some(Command::Agents(args)) => agents::run(args, invocation).await,
+    }
+}

@@ -1,0 +1,87 @@
+//! What the model is told about its surroundings. It is appended when it changes, never edited in place.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Agent, ToolSet, criteria, opening, subagents};
+use crate::extensions::{Note, instructions, memory};
+use crate::session::Entry;
+use crate::settings::{Mode, prompt};
+
+/// Tools that mean nothing until a note of their own introduces them.
+const UNLISTED: [&str; 3] = ["update_goal", "subagent_control", "read_image"];
+
+/// Before a prompt, and after compaction. What changes least comes first, for the cache's sake.
+pub fn full(agent: &Agent) -> Result<()> {
+    let settings = agent.settings();
+    let mut notes = Vec::new();
+    if agent.shared.options.tool_set == ToolSet::Standard {
+        notes.extend(undeclared_tools(agent));
+        notes.extend(agent.shared.skills.note());
+        notes.extend(subagents::types_note(agent));
+        notes.extend(agent.role.is_none().then(|| memory::note(settings)).transpose()?);
+    }
+    notes.extend(instructions::opening(settings).0);
+    notes.push(surroundings(agent));
+    send(agent, notes)?;
+    step(agent)
+}
+
+/// Before every request: only what is cheap to find out.
+pub fn step(agent: &Agent) -> Result<()> {
+    let mut notes = Vec::from_iter(mode(agent)?);
+    notes.extend(criteria::note(agent));
+    send(agent, notes)
+}
+
+/// The instructions of folders that the agent has just begun to work in.
+pub fn entering(agent: &Agent, touched: &Path) -> Result<()> {
+    send(agent, instructions::deeper(&agent.settings().dirs, touched))
+}
+
+fn send(agent: &Agent, notes: Vec<Note>) -> Result<()> {
+    for Note { key, text } in notes {
+        let text = agent.shared.secrets.mask(text);
+        let mut session = agent.session();
+        if !session.conversation.transcript.has_note(&key, &text) {
+            session.append(Entry::note(Some(key), &text))?;
+        }
+    }
+    Ok(())
+}
+
+fn surroundings(agent: &Agent) -> Note {
+    let mut text = format!("Working directory: {}", agent.place.cwd.display());
+    text.extend(opening::branch(&agent.place.root).map(|branch| format!(" (git branch {branch})")));
+    text += &format!("\nSystem: {}. Date: {}.", std::env::consts::OS, jiff::ZonedDateTime::now().date());
+    text.extend(
+        agent.settings().reply_language.as_ref().map(|language| format!("\nThink and answer in {language}.")),
+    );
+    if !agent.shared.options.interactive {
+        text += "\nNobody can answer questions in this run.";
+    }
+    Note { key: "surroundings".into(), text }
+}
+
+fn undeclared_tools(agent: &Agent) -> Option<Note> {
+    let setup = agent.session().conversation.setup.clone();
+    let listed = |name: &&str| !UNLISTED.contains(name) && setup.tools.iter().all(|tool| tool.name != *name);
+    let names: Vec<&str> =
+        agent.toolbox.tools.iter().map(|tool| tool.spec().name.as_str()).filter(listed).collect();
+    let text = format!("Through use_tool: {}", names.join(", "));
+    (agent.role.is_none() && !names.is_empty()).then(|| Note { key: "tools".into(), text })
+}
+
+fn mode(agent: &Agent) -> Result<Option<Note>> {
+    let text = if agent.shared.policy.mode() == Mode::Plan {
+        prompt!(agent.settings().dirs, "plan-mode.md")?
+    } else if agent.shared.policy.rules().no_shell && agent.shared.options.shell_allow_list.is_none() {
+        "The shell is off in this run; use the file tools.".into()
+    } else if agent.session().conversation.transcript.has_note_under("mode") {
+        "Plan mode and other limits on tools are off: you may make changes.".into()
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Note { key: "mode".into(), text }))
+}

@@ -1,0 +1,97 @@
+//! An agent's line to the front end: events out, answers back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::{Answer, Event, Level, Question};
+
+#[derive(Clone)]
+pub struct Channel {
+    events: mpsc::UnboundedSender<Event>,
+    questions: Arc<Mutex<Questions>>,
+    /// A subagent's id and name.
+    speaker: Option<(String, String)>,
+}
+
+#[derive(Default)]
+struct Questions {
+    last_id: u64,
+    open: HashMap<u64, oneshot::Sender<Answer>>,
+}
+
+impl Channel {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (events, receiver) = mpsc::unbounded_channel();
+        (Self { events, questions: Arc::default(), speaker: None }, receiver)
+    }
+
+    pub fn for_subagent(&self, id: &str, name: &str) -> Self {
+        Self { speaker: Some((id.to_owned(), name.to_owned())), ..self.clone() }
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.emit_for_all(match &self.speaker {
+            Some((id, _)) => Event::Subagent { id: id.clone(), event: Box::new(event) },
+            None => event,
+        });
+    }
+
+    /// For what concerns the whole conversation, whichever agent says it.
+    pub fn emit_for_all(&self, event: Event) {
+        // A front end that has gone has nothing left to show.
+        let _ = self.events.send(event);
+    }
+
+    pub fn info(&self, text: impl Into<String>) {
+        self.emit(Event::Notice { level: Level::Info, text: text.into() });
+    }
+
+    pub fn warn(&self, text: impl std::fmt::Display) {
+        self.emit(Event::Notice { level: Level::Warning, text: format!("{text:#}") });
+    }
+
+    pub fn error(&self, text: impl std::fmt::Display) {
+        self.emit(Event::Notice { level: Level::Error, text: format!("{text:#}") });
+    }
+
+    /// Names a wait until the returned guard is dropped.
+    pub fn waiting(&self, cause: impl Into<String>) -> impl Drop + '_ {
+        struct Wait<'a>(&'a Channel);
+        impl Drop for Wait<'_> {
+            fn drop(&mut self) {
+                self.0.emit(Event::Waiting(None));
+            }
+        }
+        self.emit(Event::Waiting(Some(cause.into())));
+        Wait(self)
+    }
+
+    /// `None` if the wait was cancelled.
+    pub async fn ask(&self, question: Question, cancel: &CancellationToken) -> Option<Answer> {
+        let (sender, receiver) = oneshot::channel();
+        let id = {
+            let mut questions = self.questions.lock();
+            questions.last_id += 1;
+            let id = questions.last_id;
+            questions.open.insert(id, sender);
+            id
+        };
+        let asker = self.speaker.as_ref().map(|(_, name)| name.clone());
+        self.emit_for_all(Event::Asked { id, asker, question });
+        let answer = cancel.run_until_cancelled(receiver).await.and_then(Result::ok);
+        if self.questions.lock().open.remove(&id).is_some() {
+            self.emit_for_all(Event::Withdrawn { id });
+        }
+        answer
+    }
+
+    pub fn answer(&self, id: u64, answer: Answer) {
+        if let Some(asker) = self.questions.lock().open.remove(&id) {
+            let _ = asker.send(answer);
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Makes room in the context, by a summary or by dropping what the service refuses.
+//!
+//! The summary request is the conversation unchanged plus one message, so it is read at cache prices.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::turn::Flow;
+use super::{Agent, Answer, Outcome, Question, briefing, hooks, request};
+use crate::deepseek::{Failure, History, Message, Usage, estimate_text, estimate_tokens, short_count};
+use crate::session::{Conversation, Entry, reminder, text_of};
+use crate::settings::{Retain, prompt};
+
+const ATTEMPTS: u32 = 4;
+
+#[derive(Default)]
+pub struct Compaction {
+    /// The focus of a compaction that the model asked for.
+    pub asked_for: Mutex<Option<String>>,
+    /// A size in tokens.
+    put_off_until: Mutex<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trigger {
+    Size,
+    Refusal,
+    Request,
+}
+
+pub async fn if_due(agent: &Agent, cancel: &CancellationToken) -> Flow {
+    let focus = agent.compaction.asked_for.lock().take();
+    let tokens = agent.session().conversation.context_tokens();
+    let trigger = match &focus {
+        Some(_) => Trigger::Request,
+        None if tokens >= threshold(agent).max(*agent.compaction.put_off_until.lock()) => Trigger::Size,
+        None => return Ok(()),
+    };
+    let compacted = compact(agent, trigger, &focus.unwrap_or_default(), cancel).await;
+    // If that failed or freed too little, another try at once would only cost money.
+    let tokens = agent.session().conversation.context_tokens();
+    *agent.compaction.put_off_until.lock() =
+        if tokens >= threshold(agent) { tokens + threshold(agent) / 10 } else { 0 };
+    match compacted {
+        Err(Outcome::Failed(reason)) if tokens < agent.model().context_window => agent.channel.warn(reason),
+        other => other?,
+    }
+    Ok(())
+}
+
+pub async fn after_refusal(agent: &Agent, cancel: &CancellationToken) -> Flow {
+    compact(agent, Trigger::Refusal, "", cancel).await
+}
+
+/// `/compact`: shows the price first.
+pub async fn on_command(agent: &Agent, focus: &str, cancel: &CancellationToken) -> Flow {
+    let tokens = agent.session().conversation.context_tokens();
+    let kept = tail_budget(agent, Trigger::Request, tokens);
+    let usage = Usage { cached: tokens, uncached: kept + 2_000, output: 2_000, reasoning: 0 };
+    let price =
+        agent.model().rates(jiff::Timestamp::now()).map(|rates| format!(": about {}", rates.cost(&usage)));
+    let body = format!(
+        "Summarising {} tokens, then reading what is kept again{}",
+        short_count(tokens),
+        price.unwrap_or_default()
+    );
+    let question = Question::choice("This loses the cache", &body, [("Compact", ""), ("Stay", "")]);
+    if agent.shared.options.interactive
+        && agent.channel.ask(question, cancel).await.as_ref().and_then(Answer::index) != Some(0)
+    {
+        return Ok(());
+    }
+    compact(agent, Trigger::Request, focus, cancel).await
+}
+
+fn threshold(agent: &Agent) -> u64 {
+    let window = agent.model().context_window;
+    agent.settings().auto_compact_window.unwrap_or(window / 5 * 4).min(window)
+}
+
+fn tail_budget(agent: &Agent, trigger: Trigger, tokens: u64) -> u64 {
+    let room = if trigger == Trigger::Size { threshold(agent) } else { tokens.min(threshold(agent)) };
+    let wanted = match agent.settings().retain {
+        Retain::Ratio(ratio) => (room as f64 * ratio) as u64,
+        Retain::Tokens(tokens) => tokens,
+    };
+    wanted.min(room / 2)
+}
+
+async fn compact(agent: &Agent, trigger: Trigger, focus: &str, cancel: &CancellationToken) -> Flow {
+    let (history, before) = {
+        let conversation = &agent.session().conversation;
+        (conversation.transcript.history.clone(), conversation.context_tokens())
+    };
+    let messages = history.messages();
+    let split = tail_start(messages, tail_budget(agent, trigger, before));
+    if split == 0 || !messages.iter().any(|message| matches!(**message, Message::Assistant { .. })) {
+        return Err(Outcome::Failed(
+            "there is nothing to compact yet; if the context is full, send a shorter prompt".into(),
+        ));
+    }
+    hooks::will_compact(agent, trigger == Trigger::Request, focus, cancel).await?;
+    let summary = {
+        let _waiting = agent.channel.waiting(format!("compacting {} tokens", short_count(before)));
+        let summary = summarise(agent, &history, before, trigger == Trigger::Refusal, focus);
+        cancel
+            .run_until_cancelled(summary)
+            .await
+            .ok_or(Outcome::Interrupted)?
+            .context("the conversation was not compacted")?
+    };
+    let originals =
+        offload(agent, &messages[..split]).context("cannot save the messages that compaction replaces")?;
+    let words =
+        users_words(&agent.session().conversation, &messages[split..], threshold(agent).min(before) / 4);
+    let text = reminder(&format!(
+        "The earlier conversation was compacted; it is whole in {originals}. Carry on with the task without asking.\n\n\
+         # The user's messages, word for word\n\n{words}# Your summary\n\n{summary}"
+    ));
+    let reason = match trigger {
+        Trigger::Size => "the context was nearly full",
+        Trigger::Refusal => "the service refused the context's length",
+        Trigger::Request => "asked for",
+    };
+    let summary = Arc::new(Message::User { text, pictures: Vec::new() });
+    agent.log(Entry::Compacted { summary, keep: messages.len() - split, reason: reason.into() })?;
+    briefing::full(agent)?;
+    hooks::session_started(agent, "compact").await;
+    let after = agent.session().conversation.context_tokens();
+    agent.channel.info(format!("Compacted {} tokens to {}.", short_count(before), short_count(after)));
+    agent.report_status();
+    Ok(())
+}
+
+/// Where the longest tail within `budget` begins. It never parts results from their call.
+fn tail_start(messages: &[Arc<Message>], budget: u64) -> usize {
+    let (mut start, mut tokens) = (messages.len(), 0);
+    for (index, message) in messages.iter().enumerate().rev() {
+        tokens += estimate_tokens(message);
+        if tokens > budget {
+            break;
+        }
+        if !matches!(**message, Message::Tool { .. }) {
+            start = index;
+        }
+    }
+    start
+}
+
+async fn summarise(
+    agent: &Agent,
+    whole: &History,
+    tokens: u64,
+    refused: bool,
+    focus: &str,
+) -> Result<String> {
+    let (model, setup) = (agent.model(), agent.session().conversation.setup.clone());
+    let mut ask = prompt!(agent.settings().dirs, "compact.md")?;
+    ask.extend((!focus.is_empty()).then(|| format!("\n\nAbove all, keep: {focus}")));
+    let ask = Arc::new(Message::User { text: reminder(&ask), pictures: Vec::new() });
+    let fits = !refused && tokens < model.context_window / 20 * 19;
+    let mut budget = (!fits).then_some(tokens.min(model.context_window) / 10 * 6);
+    let mut fault = anyhow!("the model gave no summary");
+    for _ in 0..ATTEMPTS {
+        let mut history =
+            budget.map_or_else(|| whole.clone(), |budget| shrunk(agent, whole.messages(), budget));
+        history.push(ask.clone());
+        match request::aside(
+            agent,
+            "summary",
+            request::request(&model, &setup, &history, budget.unwrap_or(tokens)),
+        )
+        .await
+        {
+            Ok(reply) if !reply.cut_off && reply.calls.is_empty() && !reply.text.trim().is_empty() => {
+                return Ok(reply.text);
+            }
+            Ok(_) => fault = anyhow!("the summary was empty or cut off"),
+            Err(Failure::ContextTooLong(cause)) => {
+                (budget, fault) = (Some(budget.unwrap_or(tokens) / 2), anyhow!(cause))
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    Err(fault)
+}
+
+/// For a conversation that no longer fits: as much of its end as does, as one text, after the user's words.
+fn shrunk(agent: &Agent, messages: &[Arc<Message>], budget: u64) -> History {
+    let session = agent.session();
+    let words = users_words(&session.conversation, &[], budget / 4);
+    let mut left = budget.saturating_sub(estimate_text(&words));
+    let abridged = messages.iter().rev().map(|message| ends(&as_text(message), budget as usize / 8));
+    let fitting =
+        abridged.take_while(|text| left.checked_sub(estimate_text(text)).map(|rest| left = rest).is_some());
+    let mut recent: Vec<String> = fitting.collect();
+    recent.reverse();
+    let text = format!(
+        "# The user's messages\n\n{words}# The end of the conversation, abridged\n\n{}",
+        recent.concat()
+    );
+    let mut history = History::new(session.folder.pictures());
+    history.push(Arc::new(Message::User { text, pictures: Vec::new() }));
+    history
+}
+
+/// The user's prompts that `tail` does not hold. Over `budget`, the longest lose their middles.
+fn users_words(conversation: &Conversation, tail: &[Arc<Message>], budget: u64) -> String {
+    let typed = conversation.live().iter().filter_map(|entry| match entry {
+        Entry::Prompt { typed, message, .. } if !tail.iter().any(|kept| Arc::ptr_eq(kept, message)) => {
+            Some(typed)
+        }
+        _ => None,
+    });
+    let typed: Vec<&String> = typed.collect();
+    let mut longest = typed.iter().map(|text| text.len()).max().unwrap_or(0);
+    loop {
+        let words: String =
+            typed.iter().map(|text| format!("<user>\n{}\n</user>\n\n", ends(text, longest))).collect();
+        if estimate_text(&words) <= budget || longest <= 1_000 {
+            return words;
+        }
+        longest /= 2;
+    }
+}
+
+/// At most about `bytes` of the text, from its two ends.
+pub fn ends(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+}
+
+pub fn as_text(message: &Message) -> String {
+    let heading = match message {
+        Message::User { .. } => "User",
+        Message::Assistant { .. } => "Assistant",
+        Message::Tool { .. } => "Result",
+    };
+    let mut text = format!("## {heading}\n\n{}\n\n", text_of(message));
+    if let Message::Assistant { calls, .. } = message {
+        text.extend(calls.iter().map(|call| format!("Call {}: {}\n\n", call.name, call.arguments)));
+    }
+    text
+}
+
+fn offload(agent: &Agent, messages: &[Arc<Message>]) -> Result<String> {
+    let text: String = messages.iter().map(|message| as_text(message)).collect();
+    let path = agent.place.spill.join(format!("history-{}.md", &blake3::hash(text.as_bytes()).to_hex()[..8]));
+    std::fs::create_dir_all(&agent.place.spill)?;
+    std::fs::write(&path, text)?;
+    Ok(path.display().to_string())
+}
+
+/// Input moderation refuses every request until the text that tripped it leaves the conversation.
+pub async fn drop_refused(agent: &Agent, cause: String, cancel: &CancellationToken) -> Flow {
+    let has_results = {
+        let transcript = &agent.session().conversation.transcript;
+        let latest = &transcript.history.messages()[transcript.since_last_reply()..];
+        latest.iter().any(|message| matches!(**message, Message::Tool { .. }))
+    };
+    let question = Question::choice(
+        "The service refused the latest content",
+        &cause,
+        [("Drop it and go on", ""), ("Stop", "")],
+    );
+    if agent.shared.options.interactive
+        && agent.ask(question, cancel).await.as_ref().and_then(Answer::index) != Some(0)
+    {
+        return Err(Outcome::Failed(cause));
+    }
+    agent.log(Entry::Dropped { reason: cause.clone() })?;
+    if !has_results {
+        return Err(Outcome::Failed(format!(
+            "{cause}; the prompt was taken out of the conversation, so reword it and go on"
+        )));
+    }
+    agent.channel.warn(format!("{cause}; the latest results were dropped"));
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Limits on spending, and the `/cost` report.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::turn::Flow;
+use super::{Agent, Options, Outcome};
+use crate::deepseek::{Message, Model, Money, Spend, Usage, estimate_text, estimate_tokens, short_count};
+use crate::session::{Bill, Conversation};
+
+pub struct Budget {
+    /// This run's bills start here; a resumed conversation's earlier ones do not count.
+    first_bill: usize,
+}
+
+impl Budget {
+    pub fn new(options: &Options, model: &Model, conversation: &Conversation) -> Result<Self> {
+        ensure!(
+            options.max_cost.is_none() || model.rates(Timestamp::now()).is_some(),
+            "--max-cost needs the price of {}, which is unknown; add it under \"prices\" in the settings",
+            model.name
+        );
+        Ok(Self { first_bill: conversation.ledger.bills.len() })
+    }
+
+    /// Returns when the next request may be made.
+    pub async fn permit(&self, agent: &Agent, cancel: &CancellationToken) -> Flow {
+        let options = &agent.shared.options;
+        if let Some(limit) = options.max_cost {
+            let spend = agent.shared.session.lock().conversation.ledger.since(self.first_bill);
+            if spend.cost.iter().any(|money| money.amount >= limit) {
+                return Err(Outcome::Limit(format!("stopped at the cost limit, after {spend}")));
+            }
+        }
+        while let Some(until) = options.off_peak.then(|| agent.model().peak_until(Timestamp::now())).flatten()
+        {
+            let _waiting = agent.channel.waiting(format!("waiting for half price, from {}", clock(until)));
+            // In short sleeps, since a timer stands still while a laptop is closed.
+            while let Ok(left) = Duration::try_from(until.duration_since(Timestamp::now())) {
+                let nap = tokio::time::sleep(left.clamp(Duration::from_millis(10), Duration::from_secs(30)));
+                cancel.run_until_cancelled(nap).await.ok_or(Outcome::Interrupted)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn clock(at: Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M").to_string()
+}
+
+pub async fn report(agent: &Agent) -> String {
+    let model = agent.model();
+    let balance = tokio::time::timeout(Duration::from_secs(3), agent.shared.client.balance(&model)).await;
+    let balance = balance.ok().and_then(Result::ok).unwrap_or_default();
+    describe(&agent.session().conversation, &model, &balance, Timestamp::now())
+}
+
+fn describe(conversation: &Conversation, model: &Model, balance: &[Money], now: Timestamp) -> String {
+    let ledger = &conversation.ledger;
+    let mut first = format!("Conversation {} · last turn {}", ledger.spend, ledger.since(ledger.last_prompt));
+    first.extend(balance.iter().map(|money| format!(" · balance {money}")));
+    let mut lines = vec![first, format!("{:>19}{:>9}{:>9}", "tokens", "per 1M", "cost")];
+    let only = |cached, uncached, output| Usage { cached, uncached, output, reasoning: 0 };
+    lines.push(row("cached", &ledger.bills, |usage| only(usage.cached, 0, 0)));
+    lines.push(row("uncached", &ledger.bills, |usage| only(0, usage.uncached, 0)));
+    let reasoning = short_count(ledger.spend.tokens.reasoning);
+    lines.push(
+        row("output", &ledger.bills, |usage| only(0, 0, usage.output))
+            + &format!("   {reasoning} of it reasoning"),
+    );
+
+    let mut side = Spend::default();
+    ledger
+        .bills
+        .iter()
+        .filter(|bill| bill.purpose != Bill::STEP)
+        .for_each(|bill| side.add(bill.usage, bill.rates));
+    lines.extend((side.requests > 0).then(|| format!("Subagents and side requests are {side} of that.")));
+    if let Some(rate) = ledger.spend.cache_rate() {
+        let without = total(&ledger.bills, |usage| only(0, usage.input(), usage.output));
+        lines.push(format!("Cache hit {:.0}%; without it, {without}.", rate * 100.0));
+    }
+    lines.extend(ledger.losses.iter().map(|loss| {
+        let cost = loss.cost.map(|cost| format!(", {cost}")).unwrap_or_default();
+        format!(
+            "  lost at prompt {}: {}; {} read again{cost}",
+            loss.prompt,
+            loss.cause,
+            short_count(loss.tokens)
+        )
+    }));
+    lines.push(context(conversation, model));
+    lines.extend(
+        model.peak_until(now).map(|until| format!("Peak rates until {}, then half price.", clock(until))),
+    );
+    lines.join("\n")
+}
+
+fn total(bills: &[Bill], part: impl Fn(&Usage) -> Usage) -> Spend {
+    let mut spend = Spend::default();
+    bills.iter().for_each(|bill| spend.add(part(&bill.usage), bill.rates));
+    spend
+}
+
+/// The rate is the average paid, since it changes with the model and the hour.
+fn row(name: &str, bills: &[Bill], part: impl Fn(&Usage) -> Usage) -> String {
+    let spend = total(bills, part);
+    let tokens = spend.tokens.input() + spend.tokens.output;
+    let rate = match spend.cost[..] {
+        [cost] if tokens > 0 && spend.unpriced_tokens == 0 => {
+            Money { amount: cost.amount * 1e6 / tokens as f64, ..cost }.to_string()
+        }
+        _ => "-".into(),
+    };
+    let cost = if spend.cost.is_empty() { "-".into() } else { spend.to_string() };
+    format!("  {name:<9}{:>8}{rate:>9} {cost:>8}", short_count(tokens))
+}
+
+fn context(conversation: &Conversation, model: &Model) -> String {
+    let (mut results, mut thoughts, mut talk) = (0, 0, 0);
+    for message in conversation.transcript.history.messages() {
+        let tokens = estimate_tokens(message);
+        match &**message {
+            Message::Tool { .. } => results += tokens,
+            Message::Assistant { reasoning, .. } => {
+                thoughts += estimate_text(reasoning);
+                talk += tokens.saturating_sub(estimate_text(reasoning));
+            }
+            Message::User { .. } => talk += tokens,
+        }
+    }
+    // The parts are estimates, scaled to the measured whole.
+    let scale = conversation.transcript.tokens as f64 / (results + thoughts + talk).max(1) as f64;
+    let [results, thoughts, talk] =
+        [results, thoughts, talk].map(|part| short_count((part as f64 * scale) as u64));
+    let [used, window, setup] =
+        [conversation.context_tokens(), model.context_window, conversation.setup_tokens()].map(short_count);
+    format!("Context {used} of {window}: results {results}, reasoning {thoughts}, talk {talk}, setup {setup}")
+}

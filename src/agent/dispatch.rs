@@ -1,0 +1,225 @@
+//! Carries out the slash commands that belong to the engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use tokio_util::sync::CancellationToken;
+
+use super::engine::Core;
+use super::setup::{self, Switch};
+use super::{
+    Agent, Event, Opening, Outcome, Prompt, Runner, Slash, SlashCommand, compaction, cost, criteria, rewind,
+};
+use crate::extensions::{agents, memory};
+use crate::session::export::{self, Format};
+use crate::settings::{self, Effort, Mode, prompt};
+
+/// Returns whether the command gave the agent work.
+pub async fn run(core: &Arc<Core>, name: &str, arguments: &str) -> Result<bool> {
+    let agent = core.agent();
+    let dirs = &agent.settings().dirs;
+    let send = |text: String| {
+        agent.inbox.add_prompt(text.into());
+        Ok(true)
+    };
+    let Some(command) = SlashCommand::find(name) else { return skill(&agent, name, arguments) };
+    ensure!(command.runner == Runner::Engine, "/{name} works only in the terminal interface");
+    let report = match command.id {
+        Slash::Continue => {
+            ensure!(
+                agent.session().conversation.prompts().next().is_some(),
+                "there is nothing to continue; /resume picks an earlier conversation"
+            );
+            agent.inbox.add_urgent_note("Go on from where you stopped.");
+            return Ok(true);
+        }
+        Slash::Init | Slash::Remember => {
+            let task = if command.id == Slash::Init {
+                prompt!(dirs, "init.md")?
+            } else {
+                prompt!(dirs, "remember.md")?
+            };
+            agent.inbox.add_note(task);
+            return send(format!("/{} {arguments}", command.name).trim_end().to_owned());
+        }
+        Slash::Plan => {
+            match agent.shared.policy.mode() {
+                Mode::Plan if arguments.is_empty() => agent.shared.policy.leave_plan_mode(),
+                _ => agent.shared.policy.set_mode(Mode::Plan),
+            }
+            agent.report_status();
+            return if arguments.is_empty() { Ok(false) } else { send(arguments.to_owned()) };
+        }
+        Slash::Permissions => permissions(&agent, arguments)?,
+        Slash::Cost => cost::report(&agent).await,
+        Slash::Jobs => jobs(&agent, arguments).await?,
+        Slash::Memory => memory::report(agent.settings()),
+        Slash::Hooks => agent.shared.hooks.report(),
+        Slash::Mcp => "No MCP server is configured.".into(),
+        Slash::Agents if arguments.is_empty() => {
+            let current = agents::current(agent.settings())?;
+            let line = |name: String| format!("{} {name}", if name == current { '»' } else { ' ' });
+            agents::list(dirs).into_iter().map(line).collect::<Vec<_>>().join("\n")
+        }
+        Slash::Export => export(&agent, arguments)?,
+        Slash::Loop => return repeat(core, &agent, arguments),
+        Slash::Verify => return criteria::verify(&agent, arguments).map(|()| false),
+        Slash::Rubric => return criteria::rubric(&agent, arguments).map(|()| false),
+        Slash::Goal if matches!(arguments, "" | "show" | "pause" | "clear") => {
+            return criteria::goal(&agent, arguments, &CancellationToken::new()).await.map(|()| false);
+        }
+        id => return between_turns(core, id, arguments).await,
+    };
+    agent.channel.emit(Event::Report(report));
+    Ok(false)
+}
+
+/// The commands that change the conversation itself wait for the turn to end.
+async fn between_turns(core: &Core, id: Slash, arguments: &str) -> Result<bool> {
+    let (_busy, agent, cancel) = core.in_turn().await;
+    match id {
+        Slash::Redo => drop(rewind::redo(&agent).await?),
+        Slash::Goal => criteria::goal(&agent, arguments, &cancel).await?,
+        Slash::Model => switch(core, &agent, setup::choose_model(&agent, arguments, &cancel).await?).await?,
+        Slash::Effort => {
+            switch(core, &agent, setup::choose_effort(&agent, arguments, &cancel).await?).await?
+        }
+        Slash::Compact => {
+            if let Err(Outcome::Failed(reason)) = compaction::on_command(&agent, arguments, &cancel).await {
+                bail!(reason);
+            }
+        }
+        Slash::Agents => {
+            Arc::make_mut(&mut core.launch.lock().0).agent = Some(agents::checked(arguments)?.to_owned());
+            core.open(Opening::New).await?;
+        }
+        _ => bail!("this command works only in the terminal interface"),
+    }
+    Ok(agent.inbox.has_work())
+}
+
+/// The choice is also the default from now on, as in Deep Code.
+async fn switch(core: &Core, agent: &Agent, switch: Option<Switch>) -> Result<()> {
+    let Some(Switch { model, effort, in_new_conversation }) = switch else { return Ok(()) };
+    let (dirs, before) = (&agent.settings().dirs, agent.session().conversation.setup.clone());
+    let name = model.name.clone();
+    {
+        let (settings, options) = &mut *core.launch.lock();
+        let settings = Arc::make_mut(settings);
+        (settings.model, settings.effort, options.model, options.effort) = (name.clone(), effort, None, None);
+    }
+    match in_new_conversation {
+        true => core.open(Opening::New).await?,
+        false => setup::apply(agent, model, effort)?,
+    }
+    core.agent().report_status();
+    agent.channel.info(format!("Using {name}, effort {}.", effort.name()));
+    if name != before.model {
+        settings::save(dirs, &["model"], Some(name.into()))?;
+    }
+    if effort != before.effort {
+        settings::save(dirs, &["thinkingEnabled"], Some((effort != Effort::Off).into()))?;
+        if effort != Effort::Off {
+            settings::save(dirs, &["reasoningEffort"], Some(effort.name().into()))?;
+        }
+    }
+    Ok(())
+}
+
+fn skill(agent: &Agent, name: &str, arguments: &str) -> Result<bool> {
+    let skill = match name {
+        "install" => bail!("there is nothing to install: every feature is in this one binary"),
+        "scrollbar" => bail!("the conversation is in your terminal's own scrollback, so its scrollbar works"),
+        name => name.strip_prefix("skill:").unwrap_or(name),
+    };
+    let loaded = agent.shared.skills.load(skill, arguments);
+    let instructions = match agent.shared.skills.find(skill) {
+        Err(_) if skill == name => {
+            bail!("/{name} is neither a command nor a skill; /help lists the commands")
+        }
+        _ => loaded?,
+    };
+    let text = format!("/{name} {arguments}").trim_end().to_owned();
+    agent.inbox.add_note(instructions);
+    agent.inbox.add_prompt(Prompt { text, ..Prompt::default() });
+    Ok(true)
+}
+
+fn permissions(agent: &Agent, mode: &str) -> Result<String> {
+    if !mode.is_empty() {
+        let known = Mode::from_str(mode, true).ok().filter(|mode| *mode != Mode::Yolo);
+        agent.shared.policy.set_mode(known.with_context(|| {
+            format!("no mode is called {mode}; use default, plan, accept, auto or dontAsk")
+        })?);
+        agent.report_status();
+    }
+    Ok(agent.shared.policy.rules().describe())
+}
+
+async fn jobs(agent: &Agent, arguments: &str) -> Result<String> {
+    match arguments.split_whitespace().collect::<Vec<_>>()[..] {
+        [] => {}
+        ["kill", id] if agent.jobs.kill(id).await => {}
+        ["kill", id] => agent
+            .subagents
+            .cancel(id)
+            .await
+            .ok()
+            .with_context(|| format!("no job or subagent has the id {id}"))?,
+        _ => bail!("use /jobs, or /jobs kill ID"),
+    }
+    let line = |job: crate::tools::shell::JobInfo| {
+        let state =
+            if job.running { format!("running for {}s", job.elapsed.as_secs()) } else { "ended".into() };
+        format!("{}  {state}  {}", job.id, job.command.lines().next().unwrap_or_default())
+    };
+    let lines: Vec<String> = agent.jobs.list().into_iter().map(line).chain(agent.subagents.list()).collect();
+    Ok(if lines.is_empty() { "Nothing runs in the background.".into() } else { lines.join("\n") })
+}
+
+fn export(agent: &Agent, file: &str) -> Result<String> {
+    ensure!(agent.session().is_stored(), "there is nothing to export yet");
+    let id = agent.session().conversation.header.id.clone();
+    let path =
+        agent.place.resolve(&if file.is_empty() { format!("deepcode-{id:.8}.md") } else { file.to_owned() });
+    let format = if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
+        Format::Json
+    } else {
+        Format::Markdown
+    };
+    let (text, shown) = (export::export(&agent.settings().dirs, &id, format)?, agent.place.show(&path));
+    let written = std::fs::File::create_new(&path)
+        .and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
+    written.with_context(|| format!("cannot create {shown}; give another name"))?;
+    Ok(format!("Saved to {shown}."))
+}
+
+/// `/loop`. The interval runs from the end of each turn, so prompts never pile up.
+fn repeat(core: &Arc<Core>, agent: &Agent, arguments: &str) -> Result<bool> {
+    const USAGE: &str = "use /loop INTERVAL PROMPT, as in /loop 10m check the build; or /loop stop";
+    if arguments == "stop" {
+        let stopped = core.repeating.lock().take().is_some();
+        agent.channel.info(if stopped { "The loop is stopped." } else { "No loop is running." });
+        return Ok(false);
+    }
+    let (interval, text) = arguments.split_once(char::is_whitespace).context(USAGE)?;
+    let pause =
+        interval.parse::<jiff::SignedDuration>().ok().and_then(|pause| Duration::try_from(pause).ok());
+    let pause = pause.filter(|pause| *pause >= Duration::from_secs(1)).context(USAGE)?;
+    let (stop, text, weak) = (CancellationToken::new(), text.trim().to_owned(), Arc::downgrade(core));
+    *core.repeating.lock() = Some(stop.clone().drop_guard());
+    agent.channel.info(format!("Repeating every {interval}; /loop stop ends it."));
+    agent.inbox.add_prompt(text.clone().into());
+    tokio::spawn(stop.run_until_cancelled_owned(async move {
+        while let Some(core) = weak.upgrade() {
+            while core.in_turn().await.1.inbox.has_work() {
+                tokio::task::yield_now().await;
+            }
+            tokio::time::sleep(pause).await;
+            core.agent().inbox.add_prompt(text.clone().into());
+        }
+    }));
+    Ok(true)
+}

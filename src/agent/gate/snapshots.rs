@@ -1,0 +1,108 @@
+//! Brackets each change for undo. The comparison after a change runs while the next request is in flight.
+//!
+//! Invariant: an agent's comparison ends before its next change begins.
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::parts::blocking;
+use crate::agent::{Agent, Call, Event};
+use crate::permissions::{Action, Judgement};
+use crate::undo::{Change, Ticket};
+
+#[derive(Default)]
+pub struct Snapshots {
+    comparing: Mutex<Vec<JoinHandle<()>>>,
+    /// Open between calls for as long as a background job may be writing.
+    for_jobs: Mutex<Option<Ticket>>,
+}
+
+impl Snapshots {
+    pub fn warm(&self, agent: &Agent) {
+        if is_covered(agent) {
+            let undo = agent.shared.undo.clone();
+            tokio::task::spawn_blocking(move || undo.warm());
+        }
+    }
+
+    pub async fn before(
+        &self,
+        agent: &Agent,
+        call: &Call,
+        action: &Action,
+        judgement: &Judgement,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Ticket>> {
+        let anywhere = match action {
+            _ if judgement.read_only || !is_covered(agent) => return Ok(None),
+            Action::Shell { .. } | Action::External => true,
+            // A hook may change more than the file that was written.
+            Action::Write(_) => !agent.shared.hooks.is_empty(),
+            _ => return Ok(None),
+        };
+        let irreversible =
+            judgement.parts.iter().filter(|part| !part.undoable).map(|part| part.text.clone()).collect();
+        let label = if call.kind == crate::tools::Kind::Run {
+            call.subject.clone()
+        } else {
+            format!("{} {}", call.name, call.subject)
+        };
+        let change =
+            Change { label, named: judgement.changes.clone(), anywhere, irreversible, ..job_change(agent) };
+        let undo = agent.shared.undo.clone();
+        let snapshot = async {
+            self.close(agent).await;
+            blocking(move || undo.before(change)).await
+        };
+        let ticket = cancel
+            .run_until_cancelled(snapshot)
+            .await
+            .context("the user interrupted before this call ran")?;
+        agent.shared.undo.notes().into_iter().for_each(|note| agent.channel.warn(note));
+        ticket.map(Some).context("the call was not run, because no snapshot could be saved to undo it")
+    }
+
+    pub fn after(&self, agent: &Agent, call_id: &str, ticket: Option<Ticket>) {
+        let Some(ticket) = ticket else { return };
+        let (undo, channel, id) = (agent.shared.undo.clone(), agent.channel.clone(), call_id.to_owned());
+        self.comparing.lock().push(tokio::task::spawn_blocking(move || match undo.after(ticket) {
+            Ok(paths) if paths.is_empty() => {}
+            Ok(paths) => channel.emit(Event::FilesChanged { id, paths }),
+            Err(error) => channel.warn(error.context("this change may not be undoable")),
+        }));
+    }
+
+    /// Waits until everything changed so far is recorded.
+    pub async fn settle(&self, agent: &Agent) {
+        self.close(agent).await;
+        if agent.jobs.any_running() && is_covered(agent) {
+            let (undo, change) = (agent.shared.undo.clone(), job_change(agent));
+            *self.for_jobs.lock() = blocking(move || undo.before(change)).await.ok();
+        }
+    }
+
+    async fn close(&self, agent: &Agent) {
+        let for_jobs = self.for_jobs.lock().take();
+        self.after(agent, "", for_jobs);
+        let comparing = std::mem::take(&mut *self.comparing.lock());
+        futures_util::future::join_all(comparing).await;
+    }
+}
+
+/// A worktree keeps its own history, in git.
+fn is_covered(agent: &Agent) -> bool {
+    agent.place.root == agent.settings().dirs.project
+}
+
+fn job_change(agent: &Agent) -> Change {
+    Change {
+        turn: agent.shared.session.lock().conversation.last_turn,
+        label: "a background job".into(),
+        named: Vec::new(),
+        anywhere: true,
+        jobs_running: agent.jobs.any_running(),
+        irreversible: Vec::new(),
+    }
+}

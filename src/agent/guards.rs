@@ -1,0 +1,175 @@
+//! Decides whether a reply without calls is an answer. Every nudge is bounded.
+
+use super::request::Said;
+use crate::tools::repair::markup;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Slip {
+    Garbled,
+    CutOff,
+    NoAnswer,
+    Announced,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Reading {
+    Answer,
+    /// The guard's name, and what to tell the model.
+    Nudge(&'static str, &'static str),
+    GiveUp(&'static str),
+}
+
+/// The nudges since the model last made a call.
+#[derive(Default)]
+pub struct Guards(Vec<Slip>);
+
+impl Guards {
+    pub fn reset(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn read(&mut self, said: &Said) -> Reading {
+        let silent = said.text.trim().is_empty();
+        let slip = match () {
+            () if said.garbled || (silent && markup::has_markup(&said.reasoning)) => Slip::Garbled,
+            () if said.cut_off => Slip::CutOff,
+            () if silent => Slip::NoAnswer,
+            () if announces(&said.text) => Slip::Announced,
+            () => return Reading::Answer,
+        };
+        let earlier = self.0.iter().filter(|earlier| **earlier == slip).count();
+        self.0.push(slip);
+        match (slip, earlier) {
+            (Slip::Garbled, 0..2) => Reading::Nudge(
+                "garbled call",
+                "Your tool call arrived as text, so nothing ran. Make the call again, properly. \
+                 If you only meant to show markup, put it in a code fence.",
+            ),
+            (Slip::Garbled, _) => Reading::GiveUp(
+                "the model keeps sending its calls as text; this endpoint may not support tool calls for it",
+            ),
+            (Slip::CutOff, 0..3) => Reading::Nudge(
+                "cut-off reply",
+                "Your reply hit the output limit. Go on from exactly where it stopped, with less reasoning.",
+            ),
+            (Slip::CutOff, _) => Reading::GiveUp(
+                "the reply hit the output limit four times; raise maxTokens or lower the effort",
+            ),
+            (Slip::NoAnswer, 0) => Reading::Nudge(
+                "reasoning only",
+                "You only reasoned, which the user does not see. Make the next call, or give your answer.",
+            ),
+            (Slip::NoAnswer, _) => {
+                Reading::GiveUp("the model reasoned twice without answering; try again, or rephrase")
+            }
+            (Slip::Announced, 0) => Reading::Nudge(
+                "announced, then stopped",
+                "You announced a step but made no call. Make it now, or give your final answer.",
+            ),
+            (Slip::Announced, _) => {
+                Reading::GiveUp("the model announced a step twice without taking it; ask it to go on")
+            }
+        }
+    }
+}
+
+/// Whether a short reply ends by promising a step instead of taking it.
+fn announces(text: &str) -> bool {
+    const OPENERS: &[&str] = &[
+        "now",
+        "next",
+        "first",
+        "then",
+        "so",
+        "ok",
+        "okay",
+        "good",
+        "great",
+        "alright",
+        "finally",
+        "好的",
+        "好",
+        "现在",
+        "接下来",
+        "下面",
+        "首先",
+        "然后",
+        "那么",
+        "最后",
+    ];
+    const PROMISES: &[&str] = &[
+        "let me ",
+        "let's ",
+        "i'll ",
+        "i will ",
+        "i'm going to ",
+        "i am going to ",
+        "i need to ",
+        "让我",
+        "我来",
+        "我先",
+        "我将",
+        "我去",
+        "我需要",
+        "我现在",
+        "我们来",
+        "我们先",
+        "我再",
+        "先看",
+        "开始",
+    ];
+    /// Offers and hand-backs sound like promises, but end a turn rightly.
+    const HAND_BACKS: &[&str] = &[
+        "know", "if ", "once ", "when ", "wait", "leave", "stop", "keep", "remember", "not ", "you",
+        "from now", "如果", "知道", "等", "你", "您", "记住", "以后", "不",
+    ];
+    let text = text.trim().trim_end_matches(['*', '_']);
+    if text.chars().count() > 600 || text.ends_with(['?', '？']) {
+        return false;
+    }
+    let lower = text.to_lowercase().replace('’', "'");
+    let body = lower.trim_end_matches(['.', '。', '…', '!', '！', ':', '：']);
+    let sentence =
+        body.rsplit(['\n', '。', '！']).next().and_then(|line| line.rsplit(". ").next()).unwrap_or_default();
+    let is_gap = |c: char| c.is_whitespace() || ",，!*-—".contains(c);
+    let mut clause = sentence.trim_start_matches(is_gap);
+    while let Some(rest) = OPENERS.iter().find_map(|opener| clause.strip_prefix(opener)) {
+        clause = rest.trim_start_matches(is_gap);
+    }
+    let promises = PROMISES.iter().any(|promise| clause.starts_with(promise));
+    let hands_back = HAND_BACKS.iter().any(|words| sentence.contains(words));
+    let asks_the_user = ["please", "you", "请", "你", "您"].iter().any(|words| sentence.contains(words));
+    (text.ends_with([':', '：']) && (promises || !asks_the_user)) || (promises && !hands_back)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn promises_are_told_from_answers() {
+        for text in [
+            "Now let me run the tests:",
+            "Running the suite:",
+            "The import is wrong. I’ll fix it.",
+            "Good. Next, I need to update cart.py...",
+            "**Let me check the config:**",
+            "让我看一下：",
+            "找到原因了。接下来我来修改 cart.py。",
+        ] {
+            assert!(announces(text), "{text}");
+        }
+        for text in [
+            "Fixed. Let me know if you want more.",
+            "I'll wait for your decision.",
+            "Shall I run the tests?",
+            "I will keep that in mind.",
+            "Please paste the error:",
+            "The function returns:\n```\n4\n```",
+            "已修复。如果需要，我来补测试。",
+            "Done.",
+        ] {
+            assert!(!announces(text), "{text}");
+        }
+    }
+}

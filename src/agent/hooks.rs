@@ -1,0 +1,201 @@
+//! Fires the user's hooks and notify script at the right moments, and acts on what the hooks say.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::turn::Flow;
+use super::{Agent, Call, Outcome, Question, TurnEnd, gate};
+use crate::extensions::hooks::{Caller, HookEvent, MAX_STOP_BLOCKS, Subagent, ToolUse, Verdicts};
+use crate::extensions::notify::{self, Notification, Status};
+use crate::permissions::Verdict;
+use crate::tools::Output;
+
+/// Shows the notices and obeys a stop. The caller deals with `block` and `context`.
+async fn fire(agent: &Agent, event: HookEvent<'_>, cancel: &CancellationToken) -> Verdicts {
+    let Some(status) = agent.shared.hooks.status(&event) else { return Verdicts::default() };
+    let _waiting = agent.channel.waiting(status);
+    let caller = caller(agent);
+    let mut verdicts =
+        cancel.run_until_cancelled(agent.shared.hooks.fire(&caller, event)).await.unwrap_or_default();
+    verdicts.notices.drain(..).for_each(|notice| agent.channel.warn(gate::clean(agent, notice)));
+    verdicts.context = verdicts.context.into_iter().map(|text| gate::clean(agent, text)).collect();
+    if let Some(reason) = &verdicts.stop {
+        agent.channel.warn(reason);
+        agent.inbox.halt(Outcome::Done);
+    }
+    verdicts
+}
+
+/// For the events that only inform.
+async fn tell(agent: &Agent, event: HookEvent<'_>) {
+    fire(agent, event, &CancellationToken::new())
+        .await
+        .context
+        .into_iter()
+        .for_each(|text| agent.inbox.add_note(text));
+}
+
+fn caller(agent: &Agent) -> Caller {
+    let session = agent.session();
+    Caller {
+        session_id: session.conversation.header.id.clone(),
+        transcript: session.path().to_owned(),
+        cwd: agent.place.cwd.clone(),
+        mode: agent.shared.policy.mode(),
+        effort: session.conversation.setup.effort,
+        subagent: agent.role.as_ref().map(|role| Subagent { id: role.id.clone(), kind: role.name.clone() }),
+    }
+}
+
+fn tool(call: &Call) -> ToolUse<'_> {
+    ToolUse { id: &call.id, name: &call.name, arguments: &call.arguments }
+}
+
+pub async fn session_started(agent: &Agent, source: &str) {
+    tell(agent, HookEvent::SessionStart { source, model: &agent.model().name }).await;
+}
+
+pub async fn session_ended(agent: &Agent, reason: &str) {
+    fire(agent, HookEvent::SessionEnd { reason }, &CancellationToken::new()).await;
+}
+
+pub async fn prompt_submitted(agent: &Agent, prompt: &str, cancel: &CancellationToken) -> Flow {
+    if agent.role.is_some() {
+        return Ok(());
+    }
+    let verdicts = fire(agent, HookEvent::UserPromptSubmit { prompt }, cancel).await;
+    match (verdicts.block, verdicts.stop) {
+        _ if cancel.is_cancelled() && !agent.shared.hooks.is_empty() => Err(Outcome::Interrupted),
+        (Some(reason), _) => Err(Outcome::Failed(format!("a hook blocked the prompt: {reason}"))),
+        (None, Some(_)) => Err(Outcome::Done),
+        (None, None) => Ok(verdicts.context.iter().try_for_each(|text| agent.note(text))?),
+    }
+}
+
+/// An error refuses the call.
+pub async fn tool_will_run(agent: &Agent, call: &Call, cancel: &CancellationToken) -> Result<Verdicts> {
+    let verdicts = before_call(agent, HookEvent::PreToolUse { tool: tool(call) }, cancel).await?;
+    verdicts.ask_reason.iter().for_each(|reason| agent.channel.info(reason));
+    Ok(verdicts)
+}
+
+/// Whether a hook approves in the user's place. An error refuses the call.
+pub async fn permission_requested(
+    agent: &Agent,
+    call: &Call,
+    always: &[String],
+    cancel: &CancellationToken,
+) -> Result<bool> {
+    let verdicts =
+        before_call(agent, HookEvent::PermissionRequest { tool: tool(call), always }, cancel).await?;
+    // An approval of other arguments is no approval of these.
+    Ok(verdicts.permission == Some(Verdict::Allow) && verdicts.arguments.is_none())
+}
+
+async fn before_call(agent: &Agent, event: HookEvent<'_>, cancel: &CancellationToken) -> Result<Verdicts> {
+    let mut verdicts = fire(agent, event, cancel).await;
+    verdicts.context.drain(..).for_each(|text| agent.inbox.add_note(text));
+    match verdicts.block.take().or(verdicts.stop.take()) {
+        Some(reason) => bail!("a hook refused this call: {reason}"),
+        None if cancel.is_cancelled() => bail!("the user interrupted before this call ran"),
+        None => Ok(verdicts),
+    }
+}
+
+pub async fn tool_ran(
+    agent: &Agent,
+    call: &Call,
+    output: &mut Output,
+    elapsed: Duration,
+    cancel: &CancellationToken,
+) {
+    if agent.shared.hooks.is_empty() {
+        return;
+    }
+    let (tool, text) = (tool(call), &agent.shared.secrets.mask(output.text.clone()));
+    let event = match output.failed {
+        false => HookEvent::PostToolUse { tool, output: text, elapsed },
+        true => {
+            HookEvent::PostToolUseFailure { tool, error: text, interrupted: cancel.is_cancelled(), elapsed }
+        }
+    };
+    let written = call.path.as_ref().filter(|_| call.kind == crate::tools::Kind::Edit && !output.failed);
+    let content = || written.and_then(|path| agent.shared.files.read(path, 16 << 20).ok());
+    let before = content();
+    let context = fire(agent, event, cancel).await.context;
+    if let Some(path) = written.filter(|_| content() != before) {
+        agent.seen.saw(&*agent.shared.files, path);
+        output.text += "\nA hook then changed the file, so its text may differ from what you wrote.";
+    }
+    output.text.extend(context.into_iter().map(|text| format!("\n\n[hook]\n{text}")));
+}
+
+pub async fn will_compact(agent: &Agent, manual: bool, focus: &str, cancel: &CancellationToken) -> Flow {
+    let block = fire(agent, HookEvent::PreCompact { manual, focus }, cancel).await.block;
+    block.map_or(Ok(()), |reason| Err(Outcome::Failed(format!("a hook blocked compaction: {reason}"))))
+}
+
+/// A hook that objects to the answer sends the agent on, through its inbox.
+pub async fn stopping(agent: &Agent, answer: &str, rounds: &mut u32, cancel: &CancellationToken) {
+    if agent.role.is_some() {
+        return;
+    }
+    let verdicts = fire(agent, HookEvent::Stop { answer, continued: *rounds > 0 }, cancel).await;
+    verdicts.context.into_iter().for_each(|text| agent.inbox.add_note(text));
+    match verdicts.block.filter(|_| verdicts.stop.is_none()) {
+        Some(reason) if *rounds < MAX_STOP_BLOCKS => {
+            *rounds += 1;
+            agent.inbox.add_urgent_note(format!("A Stop hook says: {}", gate::clean(agent, reason)));
+        }
+        Some(_) => {
+            agent.channel.warn(format!("A Stop hook objected {MAX_STOP_BLOCKS} times; stopping anyway."))
+        }
+        None => {}
+    }
+}
+
+pub async fn subagent_starts(child: &Agent) {
+    tell(child, HookEvent::SubagentStart { subagent: &caller(child).subagent.unwrap_or_default() }).await;
+}
+
+/// What the hooks add to its report.
+pub async fn subagent_stops(child: &Agent, answer: &str, cancel: &CancellationToken) -> Vec<String> {
+    let Caller { subagent, transcript, .. } = caller(child);
+    let event =
+        HookEvent::SubagentStop { subagent: &subagent.unwrap_or_default(), answer, transcript: &transcript };
+    fire(child, event, cancel).await.context
+}
+
+pub async fn question_waits(agent: &Agent, question: &Question) {
+    let (status, kind, body) = match question {
+        Question::Approval { call, .. } => {
+            (Status::AskPermission, "permission_prompt", format!("{} {}", call.name, call.subject))
+        }
+        Question::Choice { title, .. } => (Status::WaitingForUser, "agent_needs_input", title.clone()),
+    };
+    let asked_at = agent.shared.session.lock().conversation.prompts().next_back().map(|(_, at, _)| at);
+    let waited = asked_at.and_then(|at| jiff::Timestamp::now().duration_since(at).try_into().ok());
+    announce(agent, status, kind, body, waited.unwrap_or_default()).await;
+}
+
+pub async fn turn_ended(agent: &Agent, end: &TurnEnd) {
+    if agent.role.is_none() && end.outcome != Outcome::Interrupted {
+        let status =
+            end.outcome.reason().map_or(Status::Completed, |reason| Status::Failed(reason.to_owned()));
+        announce(agent, status, "agent_completed", end.answer.clone(), end.elapsed).await;
+    }
+}
+
+async fn announce(agent: &Agent, status: Status, kind: &str, body: String, duration: Duration) {
+    let (title, session_id) = {
+        let conversation = &agent.shared.session.lock().conversation;
+        (conversation.title(), conversation.header.id.clone())
+    };
+    let body = agent.shared.secrets.mask(body);
+    let notification =
+        Notification { status, duration, body: body.clone(), title: title.clone(), session_id };
+    notify::send(agent.settings(), notification).unwrap_or_else(|error| agent.channel.warn(error));
+    tell(agent, HookEvent::Notification { kind, title: &title, message: &body }).await;
+}

@@ -1,0 +1,153 @@
+//! Turns a prompt, with its attachments, into a message of the conversation.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::parts::blocking;
+use super::{Agent, Attachment, Event, Piped, Prompt, gate};
+use crate::deepseek::{Message, Picture, estimate_tokens, short_count};
+use crate::images::{self, Prepared};
+use crate::permissions::{Action, Verdict};
+use crate::session::{Entry, catalog};
+use crate::workspace::files;
+
+pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToken) -> Result<()> {
+    let Prompt { text: typed, mut pictures, mut embedded, skills, piped } = prompt;
+    for path in mentions(&typed, |word| Some(agent.place.resolve(word)).filter(|path| path.exists())) {
+        let name = agent.place.show(&path);
+        let judgement = gate::judge(agent, "read", &Action::Read(path.clone()));
+        ensure!(
+            judgement.verdict != Verdict::Deny || gate::only_mode_denies(agent, &path),
+            "a rule denies reading {name}; send the prompt without it"
+        );
+        if images::is_picture_name(&path) {
+            pictures.push(blocking(move || Attachment::from_file(&path)).await?);
+        } else {
+            let output =
+                gate::run_for_user(agent, "read", serde_json::json!({ "file_path": path }), cancel).await;
+            embedded.push((name, output.text));
+        }
+    }
+
+    let clean = |text| gate::clean(agent, text);
+    let mut parts: Vec<String> =
+        skills.iter().map(|name| agent.shared.skills.load(name, "")).collect::<Result<_>>()?;
+    parts.extend(
+        embedded
+            .into_iter()
+            .map(|(name, text)| format!("<attached name={name:?}>\n{}\n</attached>", clean(text))),
+    );
+    let typed = agent.shared.secrets.mask(typed);
+    match piped {
+        Some(Piped::Before(input)) => parts.extend([clean(input), typed.clone()]),
+        Some(Piped::After(input)) => {
+            parts.extend([typed.clone(), format!("<stdin>\n{}\n</stdin>", clean(input))])
+        }
+        None => parts.push(typed.clone()),
+    }
+    // Piped input alone is the prompt, and gives the conversation its title.
+    let typed = if typed.is_empty() { parts.concat().chars().take(2_000).collect() } else { typed };
+
+    let mut stored = Vec::new();
+    for Attachment { name, original, prepared } in &pictures {
+        let extension = Path::new(name).extension().filter(|_| images::is_picture_name(name.as_ref()));
+        let path = store(agent, original, extension.and_then(|e| e.to_str()).unwrap_or_default())?;
+        parts.push(prepared.describe(&path.to_string_lossy()));
+        stored.push(store_picture(agent, prepared)?);
+    }
+    parts.retain(|part| !part.is_empty());
+    let message = Arc::new(Message::User { text: parts.join("\n\n"), pictures: stored });
+
+    let (tokens, window) = (estimate_tokens(&message), agent.model().context_window);
+    ensure!(
+        tokens < window,
+        "the prompt is about {} tokens, and the model takes {}; save it to a file and ask about the file",
+        short_count(tokens),
+        short_count(window)
+    );
+    let mut session = agent.session();
+    let turn = session.conversation.last_turn + 1;
+    session.append(Entry::Prompt { turn, at: jiff::Timestamp::now(), typed: typed.clone(), message })?;
+    if agent.role.is_none() {
+        catalog::touch(&session)?;
+    }
+    agent.channel.emit(Event::Prompted { text: typed, pictures: pictures.len() });
+    Ok(())
+}
+
+pub fn store_picture(agent: &Agent, picture: &Prepared) -> Result<Picture> {
+    let path = store(agent, &picture.bytes, picture.mime.trim_start_matches("image/"))?;
+    Ok(Picture {
+        file: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        mime: picture.mime.to_owned(),
+        width: picture.width,
+        height: picture.height,
+        bytes: picture.bytes.len() as u64,
+    })
+}
+
+/// Keeps a picture once, under the hash of its bytes.
+fn store(agent: &Agent, bytes: &[u8], extension: &str) -> Result<PathBuf> {
+    let folder = agent.session().folder.pictures();
+    let path = folder.join(&blake3::hash(bytes).to_hex()[..16]).with_extension(extension);
+    if !path.exists() {
+        let made = agent.settings().dirs.create_store().and_then(|()| std::fs::create_dir_all(&folder));
+        made.and_then(|()| files::replace(&path, bytes))
+            .with_context(|| format!("cannot save {}", path.display()))?;
+    }
+    Ok(path)
+}
+
+/// The files named by `@path` or `@"a path"`. `find` gives the file that a word names, if any.
+fn mentions(text: &str, find: impl Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
+    const LONGEST: usize = 1_000;
+    let mut found = Vec::new();
+    for (at, _) in text.match_indices('@') {
+        // Chinese text has no spaces around a mention; an e-mail address has ASCII before its sign.
+        if text[..at].chars().next_back().is_some_and(|c| c.is_ascii() && !c.is_whitespace() && c != '(') {
+            continue;
+        }
+        let rest = &text[at + 1..text.floor_char_boundary(at + LONGEST)];
+        let path = match rest.strip_prefix('"').and_then(|quoted| quoted.split_once('"')) {
+            Some((path, _)) => find(path),
+            None => {
+                let word = rest.split(char::is_whitespace).next().unwrap_or_default();
+                let may_end = |(_, c): &(usize, char)| !c.is_ascii() || ",;:!?)'".contains(*c);
+                let shorter = word.char_indices().rev().filter(may_end).map(|(end, _)| &word[..end]);
+                let candidates = [word, word.trim_end_matches('.')].into_iter().chain(shorter);
+                // Cutting `@docs/说明` down to `docs/` would attach what was not named.
+                candidates
+                    .filter(|name| !name.is_empty() && (*name == word || !name.ends_with('/')))
+                    .find_map(&find)
+            }
+        };
+        found.extend(path.filter(|path| !found.contains(path)));
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mentions_are_found_in_running_text() {
+        let find =
+            |name: &str| ["a.rs", "my notes.md", "说明.md"].contains(&name).then(|| PathBuf::from(name));
+        for (text, expected) in [
+            ("see @a.rs, then @a.rs.", vec!["a.rs"]),
+            ("(@\"my notes.md\")", vec!["my notes.md"]),
+            ("看一下@说明.md和@a.rs的内容", vec!["说明.md", "a.rs"]),
+            ("me@a.rs @missing @ @a.rs.bak", vec![]),
+        ] {
+            assert_eq!(
+                mentions(text, find),
+                expected.iter().map(PathBuf::from).collect::<Vec<_>>(),
+                "{text}"
+            );
+        }
+    }
+}

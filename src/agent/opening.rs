@@ -1,0 +1,142 @@
+//! Opens a conversation: finds or creates its log, and builds the main agent around it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::channel::Channel;
+use super::cost::Budget;
+use super::gate::Policy;
+use super::inbox::Inbox;
+use super::parts::Seat;
+use super::{Agent, Event, Opened, Opening, Options, Shared, replay, setup};
+use crate::deepseek::{self, Client};
+use crate::extensions::hooks::Hooks;
+use crate::extensions::instructions;
+use crate::extensions::skills::Skills;
+use crate::session::{Header, Session, catalog};
+use crate::settings::Settings;
+use crate::undo::Undo;
+use crate::workspace::Place;
+use crate::workspace::files::Local;
+use crate::workspace::process::Environment;
+use crate::workspace::secrets::Secrets;
+
+pub fn session(settings: &Settings, opening: &Opening) -> Result<Session> {
+    let dirs = &settings.dirs;
+    let header = |id: uuid::Uuid| Header {
+        id: id.to_string(),
+        created: jiff::Timestamp::now(),
+        project: dirs.project.to_string_lossy().into_owned(),
+        cwd: dirs.cwd.to_string_lossy().into_owned(),
+        branch: branch(&dirs.project),
+        agent: settings.agent.clone(),
+        ..Header::default()
+    };
+    match opening {
+        Opening::New => Session::create(dirs, header(uuid::Uuid::new_v4())),
+        Opening::NewWithId(id) => Session::create(
+            dirs,
+            header(id.parse().ok().with_context(|| format!("the id {id} is not a UUID"))?),
+        ),
+        Opening::Resume(id) => Session::resume(dirs, &catalog::find(dirs, id.as_deref())?),
+        Opening::Fork(id) => {
+            let session =
+                Session::fork(dirs, &catalog::find(dirs, id.as_deref())?, header(uuid::Uuid::new_v4()))?;
+            catalog::touch(&session)?;
+            Ok(session)
+        }
+    }
+}
+
+pub fn agent(
+    settings: Arc<Settings>,
+    options: Options,
+    session: Arc<Mutex<Session>>,
+    channel: Channel,
+    inbox: Arc<Inbox>,
+) -> Result<Arc<Agent>> {
+    let dirs = &settings.dirs;
+    let folder = session.lock().folder.clone();
+    let model = setup::starting_model(&settings, &options, &session.lock().conversation)?;
+    let skills = Arc::new(Skills::discover(&settings));
+    let place = Place {
+        root: dirs.project.clone(),
+        cwd: dirs.cwd.clone(),
+        home: dirs.home.clone(),
+        spill: folder.spill(),
+    };
+    let shared = Shared {
+        client: Client::new(&settings),
+        policy: Policy::new(&settings, &options, &folder, &skills)?,
+        budget: Budget::new(&options, &model, &session.lock().conversation)?,
+        secrets: Secrets::new(&settings),
+        undo: Undo::open(&dirs.store, &dirs.project, &folder.undo()),
+        hooks: Hooks::load(&settings)?,
+        environment: Environment::new(&settings),
+        files: Arc::new(Local),
+        session: session.clone(),
+        inbox: inbox.clone(),
+        skills,
+        options,
+        settings,
+    };
+    let agent = Agent::new(Arc::new(shared), Seat { role: None, channel, inbox, place, model, session });
+    setup::establish(&agent)?;
+    Ok(agent)
+}
+
+/// Tells the front end which conversation it is in.
+pub fn announce(agent: &Agent) {
+    let dirs = &agent.settings().dirs;
+    let recovered =
+        Undo::recover(&dirs.store, &dirs.project).unwrap_or_else(|error| Some(format!("{error:#}")));
+    let (_, instruction_files, instruction_warnings) = instructions::opening(agent.settings());
+    let mut session = agent.session();
+    agent.channel.emit(Event::Opened(Box::new(Opened {
+        id: session.conversation.header.id.clone(),
+        title: session.conversation.title(),
+        branch: branch(&dirs.project),
+        instruction_files,
+        skills: agent.shared.skills.list(),
+        history: if agent.shared.options.interactive {
+            replay::events(&session.conversation)
+        } else {
+            Vec::new()
+        },
+    })));
+    let mended = std::mem::take(&mut session.warnings);
+    drop(session);
+    let warnings = mended.into_iter().chain(recovered).chain(instruction_warnings);
+    let warnings = warnings.chain(agent.shared.skills.warnings()).chain(agent.shared.hooks.warnings());
+    warnings.for_each(|warning| agent.channel.warn(warning));
+    agent.report_status();
+}
+
+/// Read from `HEAD`, since starting git would double the time to launch.
+pub fn branch(project: &Path) -> Option<String> {
+    let read = |path: &Path| crate::settings::read_text(path).ok();
+    let git = project.join(".git");
+    let linked = read(&git).and_then(|link| Some(project.join(link.strip_prefix("gitdir:")?.trim())));
+    let head = read(&linked.unwrap_or(git).join("HEAD"))?;
+    Some(head.strip_prefix("ref: refs/heads/")?.lines().next()?.chars().take(100).collect())
+}
+
+pub fn is_current(agent: &Agent, wanted: Option<&str>) -> bool {
+    catalog::find(&agent.settings().dirs, wanted).is_ok_and(|id| id == agent.session().conversation.header.id)
+}
+
+/// The key of a provider that this run uses is ours, and reaches no command.
+pub fn hide_provider_keys(settings: &mut Settings, options: &Options) -> Result<()> {
+    let models = [Some(&settings.model), options.model.as_ref(), options.rubric_model.as_ref()];
+    let used: Vec<String> =
+        models.into_iter().flatten().filter_map(|model| Some(model.split_once(':')?.0.to_owned())).collect();
+    if !used.is_empty() {
+        let providers =
+            deepseek::providers(settings)?.into_iter().filter(|provider| used.contains(&provider.name));
+        providers.filter_map(|provider| provider.key_variable).for_each(|variable| settings.hide(&variable));
+    }
+    Ok(())
+}

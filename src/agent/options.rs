@@ -1,0 +1,46 @@
+//! How one run differs from the settings.
+
+use std::sync::Arc;
+
+use super::Opening;
+use crate::settings::{Effort, Mode};
+use crate::tools::Tool;
+
+/// How an engine runs, beyond what the settings say.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub opening: Opening,
+    /// Someone answers questions. Otherwise a call that would ask is refused.
+    pub interactive: bool,
+    /// With nobody to ask, end the turn instead of refusing the call.
+    pub stop_when_asked: bool,
+    /// With no mode here or in the settings and nobody to ask, edits run and the shell is off.
+    pub mode: Option<Mode>,
+    /// Unlike the settings' model and effort, these also apply to a resumed conversation.
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub tool_set: ToolSet,
+    /// The embedding program's own tools.
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub shell_allow_list: Option<String>,
+    pub file_tools: Option<String>,
+
+    pub max_steps: Option<u32>,
+    /// In the currency of the model's prices.
+    pub max_cost: Option<f64>,
+    pub off_peak: bool,
+
+    /// A command that must pass before an answer is accepted.
+    pub verify: Option<String>,
+    pub rubric: Option<String>,
+    pub rubric_model: Option<String>,
+    pub rubric_max_iterations: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum ToolSet {
+    #[default]
+    Standard,
+    /// Only bash and read_image.
+    Minimal,
+}

@@ -1,0 +1,249 @@
+//! One request to the model: streamed to the front end, stored and billed.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Event};
+use crate::deepseek::{Failure, History, Message, Model, Progress, Reply, Request, ToolCall, Usage};
+use crate::session::{Bill, Entry, Setup, text_of};
+use crate::settings::Effort;
+use crate::tools::repair::canonical_name;
+use crate::tools::repair::markup::{self, Filter, Leak};
+
+/// A reply as it was stored.
+pub struct Said {
+    pub text: String,
+    pub reasoning: String,
+    pub calls: Vec<ToolCall>,
+    pub cut_off: bool,
+    /// It tried to make a call in markup that could not be recovered.
+    pub garbled: bool,
+}
+
+pub enum Trouble {
+    Interrupted,
+    Service(Failure),
+    Storage(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Trouble {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Storage(error)
+    }
+}
+
+/// Asks for the conversation's next reply.
+pub async fn step(agent: &Agent, cancel: &CancellationToken) -> Result<Said, Trouble> {
+    let model = agent.model();
+    let (setup, history, context_tokens) = {
+        let conversation = &agent.session().conversation;
+        (conversation.setup.clone(), conversation.transcript.history.clone(), conversation.context_tokens())
+    };
+    agent.channel.emit(Event::Requested { model: model.name.clone() });
+    let began = jiff::Timestamp::now();
+    let mut stream =
+        Stream { agent, model: &model, text: Filter::default(), reasoning: String::new(), warmed: false };
+    let result = {
+        let mut relay = |progress: Progress<'_>| stream.relay(progress);
+        let reply =
+            agent.shared.client.complete(request(&model, &setup, &history, context_tokens), &mut relay);
+        cancel.run_until_cancelled(reply).await
+    };
+    let Stream { text, reasoning, .. } = stream;
+    let outcome = match result {
+        Some(Ok(reply)) => {
+            let usage = reply.usage;
+            let said = read(agent, reply, &text, &history);
+            drop(history);
+            store(agent, &said)
+                .and_then(|()| bill(agent, &model, Bill::STEP, usage, began))
+                .map(|()| said)
+                .map_err(Trouble::from)
+        }
+        Some(Err(failure)) => Err(Trouble::Service(failure)),
+        None => {
+            let partial = Said {
+                text: text.shown().into(),
+                reasoning,
+                calls: Vec::new(),
+                cut_off: true,
+                garbled: false,
+            };
+            if !partial.text.is_empty() || !partial.reasoning.is_empty() {
+                store(agent, &partial)?;
+            }
+            Err(Trouble::Interrupted)
+        }
+    };
+    agent.session().discard_draft();
+    outcome
+}
+
+/// A request beside the conversation, such as a summary. It is billed, but neither shown nor stored.
+pub async fn aside(agent: &Agent, purpose: &str, request: Request<'_>) -> Result<Reply, Failure> {
+    let (model, began) = (request.model, jiff::Timestamp::now());
+    let mut relay = |progress: Progress<'_>| {
+        if let Progress::Wasted(usage) = progress {
+            bill_or_warn(agent, model, purpose, Some(usage), began);
+        }
+    };
+    let reply = agent.shared.client.complete(request, &mut relay).await?;
+    bill_or_warn(agent, model, purpose, reply.usage, began);
+    Ok(reply)
+}
+
+/// A question to a model that knows nothing else.
+pub async fn consult(
+    agent: &Agent,
+    purpose: &str,
+    model: &Model,
+    effort: Effort,
+    system: &str,
+    question: String,
+) -> Result<Reply, Failure> {
+    let mut history = History::new(agent.session().folder.pictures());
+    history.push(Arc::new(Message::User { text: question, pictures: Vec::new() }));
+    aside(agent, purpose, Request { model, effort, system, tools: &[], history: &history, context_tokens: 0 })
+        .await
+}
+
+pub fn request<'a>(
+    model: &'a Model,
+    setup: &'a Setup,
+    history: &'a History,
+    context_tokens: u64,
+) -> Request<'a> {
+    Request {
+        model,
+        effort: setup.effort,
+        system: &setup.system,
+        tools: &setup.tools,
+        history,
+        context_tokens,
+    }
+}
+
+struct Stream<'a> {
+    agent: &'a Agent,
+    model: &'a Model,
+    text: Filter,
+    reasoning: String,
+    warmed: bool,
+}
+
+impl Stream<'_> {
+    fn relay(&mut self, progress: Progress<'_>) {
+        let agent = self.agent;
+        let event = match progress {
+            Progress::Reasoning(delta) => {
+                self.reasoning.push_str(delta);
+                Event::Reasoning(delta.to_owned())
+            }
+            Progress::Text(delta) => {
+                let shown = self.text.push(delta);
+                if shown.is_empty() {
+                    return;
+                }
+                agent.session().extend_draft(shown);
+                Event::Text(shown.to_owned())
+            }
+            Progress::Calling { name, bytes } => {
+                if !self.warmed && canonical_name(name) == "bash" {
+                    self.warmed = true;
+                    agent.snapshots.warm(agent);
+                }
+                Event::Calling { name: name.to_owned(), bytes }
+            }
+            Progress::Silent(time) => Event::Silent(time),
+            Progress::Retrying { cause, attempt, of, delay } => {
+                (self.text, self.reasoning) = Default::default();
+                agent.session().discard_draft();
+                Event::Retrying { cause: agent.shared.secrets.mask(cause.to_owned()), attempt, of, delay }
+            }
+            Progress::Wasted(usage) => {
+                return bill_or_warn(agent, self.model, "retry", Some(usage), jiff::Timestamp::now());
+            }
+            Progress::Note(text) => return agent.channel.warn(text),
+        };
+        agent.channel.emit(event);
+    }
+}
+
+/// Decides what the text that the filter held back was: calls, a garbled call, or just text.
+fn read(agent: &Agent, reply: Reply, filter: &Filter, history: &History) -> Said {
+    let Reply { text, reasoning, calls, cut_off, .. } = reply;
+    let mut said = Said { text, reasoning, calls, cut_off, garbled: false };
+    let is_copied = |calls: &[(String, String)]| {
+        let mut sources =
+            history.messages().iter().filter(|message| !matches!(***message, Message::Assistant { .. }));
+        sources.any(|source| markup::is_copied(calls, text_of(source)))
+    };
+    match filter.leak() {
+        Some(Leak::Calls(calls)) if is_copied(&calls) => {
+            agent.channel.emit(Event::Text(filter.held().to_owned()))
+        }
+        Some(leak) => {
+            said.text = filter.shown().trim_end().to_owned();
+            match leak {
+                _ if !said.calls.is_empty() => {}
+                Leak::Calls(calls) if !cut_off => {
+                    agent.channel.emit(Event::Absorbed("leaked call"));
+                    said.calls =
+                        calls.into_iter().map(|(name, arguments)| recovered(&name, arguments)).collect();
+                }
+                _ => said.garbled = true,
+            }
+        }
+        None if filter.held().is_empty() => {}
+        None => agent.channel.emit(Event::Text(filter.held().to_owned())),
+    }
+    said
+}
+
+fn recovered(name: &str, arguments: String) -> ToolCall {
+    let name = name
+        .chars()
+        .take(64)
+        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+        .collect::<String>();
+    let name = if name.is_empty() { "_".into() } else { name };
+    ToolCall { id: format!("call_{}", uuid::Uuid::new_v4().simple()), name, arguments }
+}
+
+fn store(agent: &Agent, said: &Said) -> Result<()> {
+    let (text, reasoning) = (said.text.clone(), said.reasoning.clone());
+    let message =
+        Message::Assistant { text: text.clone(), reasoning: reasoning.clone(), calls: said.calls.clone() };
+    agent.log(Entry::Reply(Arc::new(message)))?;
+    agent.channel.emit(Event::Replied { text, reasoning, has_calls: !said.calls.is_empty() });
+    Ok(())
+}
+
+fn bill(
+    agent: &Agent,
+    model: &Model,
+    purpose: &str,
+    usage: Option<Usage>,
+    at: jiff::Timestamp,
+) -> Result<()> {
+    let Some(usage) = usage else { return Ok(()) };
+    let bill =
+        Bill { at, model: model.name.clone(), purpose: purpose.to_owned(), usage, rates: model.rates(at) };
+    agent.log(Entry::Billed(bill.clone()))?;
+    if agent.role.is_some() {
+        agent
+            .shared
+            .session
+            .lock()
+            .append(Entry::Billed(Bill { purpose: "subagent".into(), ..bill.clone() }))?;
+    }
+    agent.channel.emit(Event::Billed { model: bill.model, purpose: bill.purpose, usage, rates: bill.rates });
+    agent.report_status();
+    Ok(())
+}
+
+fn bill_or_warn(agent: &Agent, model: &Model, purpose: &str, usage: Option<Usage>, at: jiff::Timestamp) {
+    bill(agent, model, purpose, usage, at).unwrap_or_else(|error| agent.channel.warn(error));
+}

@@ -1,0 +1,90 @@
+//! Undo and redo: the code through the snapshots, the conversation through the log.
+
+use anyhow::{Context, Result, ensure};
+
+use super::parts::blocking;
+use super::{Agent, Event, UndoPoint, UndoScope};
+use crate::session::{Entry, catalog};
+use crate::undo::{Preview, Restored, Selection};
+use crate::workspace::FileDiff;
+
+pub async fn points(agent: &Agent) -> Result<Vec<UndoPoint>> {
+    agent.snapshots.settle(agent).await;
+    let point = |(turn, at, prompt): (u64, _, &str)| UndoPoint {
+        turn,
+        prompt: prompt.to_owned(),
+        at,
+        files: Vec::new(),
+    };
+    let points: Vec<UndoPoint> = agent.session().conversation.prompts().map(point).collect();
+    let undo = agent.shared.undo.clone();
+    blocking(move || {
+        Ok(points.into_iter().map(|point| UndoPoint { files: undo.files(point.turn), ..point }).collect())
+    })
+    .await
+}
+
+pub async fn preview(agent: &Agent, turn: u64) -> Result<Preview> {
+    let (undo, turns) = (agent.shared.undo.clone(), turns_from(agent, turn));
+    blocking(move || undo.preview(&turns)).await
+}
+
+pub async fn changes(agent: &Agent) -> Result<Vec<FileDiff>> {
+    agent.snapshots.settle(agent).await;
+    let (undo, turns) = (agent.shared.undo.clone(), turns_from(agent, 1));
+    blocking(move || undo.diffs(&turns)).await
+}
+
+pub async fn undo(agent: &Agent, turn: u64, scope: UndoScope, selection: Selection) -> Result<Restored> {
+    let before = prompts(agent);
+    ensure!(
+        agent.session().conversation.prompts().any(|(known, ..)| known == turn),
+        "that prompt is no longer in the conversation"
+    );
+    agent.stop_background().await;
+    let (conversation, code) = (scope != UndoScope::Code, scope != UndoScope::Conversation);
+    let mut files = Restored::default();
+    if code {
+        let (undo, turns) = (agent.shared.undo.clone(), turns_from(agent, turn));
+        files = blocking(move || undo.restore(&turns, &selection)).await?;
+    }
+    agent.log(Entry::Undone { turn, conversation, code })?;
+    if conversation {
+        // What waited for the next step belongs to the turns that are gone.
+        agent.inbox.discard_notes();
+        agent.jobs.take_news();
+    } else if !files.restored.is_empty() {
+        let names: Vec<String> = files.restored.iter().take(50).map(|path| agent.place.show(path)).collect();
+        agent.note(&format!(
+            "The user undid your changes to {}. Read them again before editing.",
+            names.join(", ")
+        ))?;
+    }
+    announce(agent, Event::Undone { prompts: before - prompts(agent), files: files.clone() })?;
+    Ok(files)
+}
+
+pub async fn redo(agent: &Agent) -> Result<Restored> {
+    let before = prompts(agent);
+    let code = agent.session().conversation.redoable().context("there is no undo to reverse")?;
+    let undo = agent.shared.undo.clone();
+    let files = if code { blocking(move || undo.redo()).await? } else { Restored::default() };
+    agent.log(Entry::Redone)?;
+    announce(agent, Event::Redone { prompts: prompts(agent).saturating_sub(before), files: files.clone() })?;
+    Ok(files)
+}
+
+fn announce(agent: &Agent, event: Event) -> Result<()> {
+    agent.channel.emit(event);
+    agent.report_status();
+    catalog::touch(&agent.session())
+}
+
+fn prompts(agent: &Agent) -> usize {
+    agent.session().conversation.prompts().count()
+}
+
+/// Turns whose messages alone were undone count too: their changes are still in the files.
+fn turns_from(agent: &Agent, turn: u64) -> Vec<u64> {
+    (turn..=agent.session().conversation.last_turn).collect()
+}

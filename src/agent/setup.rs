@@ -1,0 +1,165 @@
+//! The fixed opening of every request (model, effort, system prompt, tools), and what changing it costs.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Answer, Options, Question, ToolSet};
+use crate::deepseek::{Model, ToolSpec, Usage, short_count};
+use crate::session::{Conversation, Entry, Setup};
+use crate::settings::{Effort, Settings, prompt};
+
+/// The state key of the model that the settings named when the conversation was last open.
+const CONFIGURED: &str = "configured_model";
+/// A smaller conversation is read again for a fraction of a cent.
+const WORTH_ASKING: u64 = 4_000;
+
+/// A resumed conversation keeps its model, and so its cache, unless the user has chosen another since.
+pub fn starting_model(settings: &Settings, options: &Options, conversation: &Conversation) -> Result<Model> {
+    let unchanged = conversation.state::<String>(CONFIGURED).is_some_and(|model| model == settings.model);
+    let kept = || Model::resolve(settings, &conversation.setup.model).ok().filter(|_| unchanged);
+    match &options.model {
+        Some(name) => Model::resolve(settings, name),
+        None => kept().map_or_else(|| Model::resolve(settings, &settings.model), Ok),
+    }
+}
+
+/// Logs the setup of a new conversation, or a resumed one's change of model or effort.
+pub fn establish(agent: &Agent) -> Result<()> {
+    let (settings, before) = (agent.settings(), agent.session().conversation.setup.clone());
+    if agent.session().conversation.state::<String>(CONFIGURED).is_none_or(|model| model != settings.model) {
+        agent.log(Entry::State { key: CONFIGURED.into(), value: settings.model.clone().into() })?;
+    }
+    let usual = if before.system.is_empty() { settings.effort } else { before.effort };
+    apply(agent, (*agent.model()).clone(), agent.shared.options.effort.unwrap_or(usual))
+}
+
+pub fn apply(agent: &Agent, model: Model, effort: Effort) -> Result<()> {
+    let before = agent.session().conversation.setup.clone();
+    let change = |what: &str, from: &str, to: &str| Some(format!("{what} {from} to {to}"));
+    let setup = if before.system.is_empty() || before.model != model.name {
+        Setup {
+            reason: change("model", &before.model, &model.name).filter(|_| !before.system.is_empty()),
+            model: model.name.clone(),
+            effort,
+            system: prompt!(agent.settings().dirs, "system.md")?,
+            tools: declared(agent, &model),
+        }
+    } else if before.effort != effort {
+        Setup { effort, reason: change("effort", before.effort.name(), effort.name()), ..(*before).clone() }
+    } else {
+        return Ok(());
+    };
+    agent.log(Entry::Setup(Arc::new(setup)))?;
+    *agent.model.lock() = Arc::new(model);
+    Ok(())
+}
+
+/// Those that every model and run has come first, so that more of the prefix is shared between them.
+pub fn declared(agent: &Agent, model: &Model) -> Vec<ToolSpec> {
+    const ALWAYS: &[&str] = &[
+        "bash",
+        "read",
+        "write",
+        "edit",
+        "glob",
+        "grep",
+        "job_output",
+        "job_kill",
+        "todo_write",
+        "web_search",
+        "web_fetch",
+        "skill",
+        "subagent",
+        "use_tool",
+    ];
+    let options = &agent.shared.options;
+    let standard = options.tool_set == ToolSet::Standard;
+    let mut names = if standard { ALWAYS.to_vec() } else { vec!["bash"] };
+    names.extend(model.vision.then_some("read_image"));
+    if standard && options.interactive {
+        names.extend(["ask_user_question", "exit_plan_mode"]);
+    }
+    let mut specs = agent.toolbox.specs(&names);
+    specs.extend(options.tools.iter().map(|tool| tool.spec().clone()));
+    specs.extend(agent.toolbox.late.iter().filter(|_| standard).flat_map(|late| late.declared()));
+    specs
+}
+
+/// A change that the user confirmed.
+pub struct Switch {
+    pub model: Model,
+    pub effort: Effort,
+    pub in_new_conversation: bool,
+}
+
+/// `/model [NAME]`.
+pub async fn choose_model(agent: &Agent, name: &str, cancel: &CancellationToken) -> Result<Option<Switch>> {
+    let current = agent.model().name.clone();
+    let Some(name) =
+        given_or_picked(agent, name, "Model", Model::choices(agent.settings()), &current, cancel).await
+    else {
+        return Ok(None);
+    };
+    let model = Model::resolve(agent.settings(), &name)?;
+    model.require_key()?;
+    let effort = agent.session().conversation.setup.effort;
+    Ok(confirm(agent, model, effort, cancel).await)
+}
+
+/// `/effort [LEVEL]`.
+pub async fn choose_effort(agent: &Agent, name: &str, cancel: &CancellationToken) -> Result<Option<Switch>> {
+    let current = agent.session().conversation.setup.effort.name();
+    let levels = Effort::value_variants().iter().map(|effort| effort.name().to_owned()).collect();
+    let Some(name) = given_or_picked(agent, name, "Effort", levels, current, cancel).await else {
+        return Ok(None);
+    };
+    let effort = Effort::from_str(&name, true)
+        .map_err(|_| anyhow!("no effort is called {name}; use off, low, high or max"))?;
+    Ok(confirm(agent, (*agent.model()).clone(), effort, cancel).await)
+}
+
+async fn given_or_picked(
+    agent: &Agent,
+    given: &str,
+    title: &str,
+    names: Vec<String>,
+    current: &str,
+    cancel: &CancellationToken,
+) -> Option<String> {
+    if !given.is_empty() {
+        return Some(given.to_owned());
+    }
+    let options = names.iter().map(|name| (name.as_str(), if name == current { "in use" } else { "" }));
+    names.get(agent.channel.ask(Question::choice(title, "", options), cancel).await?.index()?).cloned()
+}
+
+async fn confirm(agent: &Agent, model: Model, effort: Effort, cancel: &CancellationToken) -> Option<Switch> {
+    let (tokens, setup) = {
+        let conversation = &agent.session().conversation;
+        (conversation.context_tokens(), conversation.setup.clone())
+    };
+    if tokens < WORTH_ASKING || (setup.model == model.name && setup.effort == effort) {
+        return Some(Switch { model, effort, in_new_conversation: false });
+    }
+    let price = |model: &Model, usage| model.rates(jiff::Timestamp::now()).map(|rates| rates.cost(&usage));
+    let switching = price(&model, Usage { uncached: tokens, ..Usage::default() });
+    let staying = price(&agent.model(), Usage { cached: tokens, ..Usage::default() });
+    let mut body =
+        format!("{} {} must read all {} tokens again", model.name, effort.name(), short_count(tokens));
+    body.extend(switching.map(|price| format!(": about {price}")));
+    body.extend(staying.map(|price| format!(" (staying: {price})")));
+    let options = [("Switch", ""), ("Switch in a new conversation", ""), ("Stay", "")];
+    match agent
+        .channel
+        .ask(Question::choice("This loses the cache", &body, options), cancel)
+        .await
+        .as_ref()
+        .and_then(Answer::index)
+    {
+        Some(index @ (0 | 1)) => Some(Switch { model, effort, in_new_conversation: index == 1 }),
+        _ => None,
+    }
+}

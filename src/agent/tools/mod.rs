@@ -1,0 +1,88 @@
+//! Puts an agent's toolbox together, and holds the tools that act on the agent itself.
+
+mod ask_user_question;
+mod compact_conversation;
+mod exit_plan_mode;
+mod get_current_thread_id;
+mod subagent;
+mod subagent_control;
+mod update_goal;
+
+use std::sync::{Arc, Weak};
+
+use anyhow::{Context as _, Result};
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::{Agent, Shared, ToolSet};
+use crate::deepseek::ToolSpec;
+use crate::tools::files::Seen;
+use crate::tools::shell::Jobs;
+use crate::tools::{self, Context, Intent, Kind, Output, Tool, Toolbox, spec};
+use crate::workspace::Place;
+
+pub fn toolbox(
+    agent: &Weak<Agent>,
+    shared: &Shared,
+    place: &Arc<Place>,
+    jobs: &Arc<Jobs>,
+    seen: &Arc<Seen>,
+) -> Toolbox {
+    let pictures = tools::read_image::tool(place.clone(), shared.files.clone());
+    let mut all = tools::shell::tools(jobs.clone());
+    all.extend(tools::files::tools(place.clone(), shared.files.clone(), seen.clone(), pictures.clone()));
+    all.push(pictures);
+    all.extend(shared.options.tools.iter().cloned());
+    if shared.options.tool_set == ToolSet::Minimal {
+        return Toolbox { tools: all, late: None };
+    }
+    all.extend([Arc::new(tools::todo_write::TodoWrite), tools::skill::tool(shared.skills.clone())]);
+
+    let mut add = |spec, kind, subject, run| {
+        all.push(Arc::new(OwnTool { agent: agent.clone(), spec, kind, subject, run }))
+    };
+    add(spec!("subagent"), Kind::Agent, "description", subagent::run as Run);
+    add(spec!("subagent_control"), Kind::Other, "action", subagent_control::run);
+    add(spec!("update_goal"), Kind::Plan, "status", update_goal::run);
+    add(spec!("compact_conversation"), Kind::Other, "focus", compact_conversation::run);
+    add(spec!("get_current_thread_id"), Kind::Other, "", get_current_thread_id::run);
+    if shared.options.interactive {
+        add(spec!("ask_user_question"), Kind::Other, "", ask_user_question::run);
+        add(spec!("exit_plan_mode"), Kind::Plan, "", exit_plan_mode::run);
+    }
+    Toolbox { tools: all, late: None }
+}
+
+type Run = fn(Arc<Agent>, Value, Context) -> Running;
+type Running = BoxFuture<'static, Result<Output>>;
+
+/// A tool that touches nothing outside the conversation.
+struct OwnTool {
+    agent: Weak<Agent>,
+    spec: &'static ToolSpec,
+    kind: Kind,
+    /// The argument that says what a call is about.
+    subject: &'static str,
+    run: Run,
+}
+
+#[async_trait]
+impl Tool for OwnTool {
+    fn spec(&self) -> &ToolSpec {
+        self.spec
+    }
+
+    fn intent(&self, arguments: &Value) -> Result<Intent> {
+        Ok(Intent::inert(self.kind, arguments[self.subject].as_str().unwrap_or_default()))
+    }
+
+    async fn run(&self, arguments: Value, context: &Context) -> Result<Output> {
+        (self.run)(self.agent.upgrade().context("the conversation has closed")?, arguments, context.clone())
+            .await
+    }
+}
+
+fn text<'a>(arguments: &'a Value, name: &str) -> &'a str {
+    arguments[name].as_str().unwrap_or_default()
+}

@@ -1,0 +1,196 @@
+//! Resolves the flags into settings, options and a first prompt, and starts a front end.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::flags::Flags;
+use super::{Misuse, debug_log, input, interactive};
+use crate::agent::{Attachment, Engine, Opening, Options, Piped, Prompt, SlashCommand};
+use crate::deepseek::Model;
+use crate::extensions::agents;
+use crate::headless::{self, Format, Task};
+use crate::settings::{self, Dirs, Mode, Settings, read_text};
+use crate::workspace::{printable, process};
+
+const HEADLESS_STEPS: u32 = 500;
+const LONGEST_RUBRIC: usize = 12_000;
+
+pub async fn run(flags: Flags) -> Result<ExitCode> {
+    ensure!(
+        flags.install.is_none(),
+        Misuse("there is nothing to install: every feature is in this one binary".into())
+    );
+    if flags.default_model.is_some() || flags.clear_default_model {
+        return default_model(&flags);
+    }
+    let words = Some(flags.words.join(" ")).filter(|words| !words.is_empty());
+    let goal = flags.goal.as_ref().map(|objective| format!("/goal {objective}"));
+    let text = flags.non_interactive.clone().or(flags.prompt.clone()).or(words).or(goal);
+    let piped = input::read(flags.stdin, text.is_some()).await?;
+    let headless = flags.non_interactive.is_some()
+        || flags.exec
+        || (text.is_none() && piped.is_some() && flags.skill.is_empty());
+    let prompt = prompt(&flags, text, piped)?;
+    let options = options(&flags, headless)?;
+    if headless {
+        let prompt = prompt.ok_or_else(|| Misuse("the prompt is empty; say what to do".into()))?;
+        return run_headless(&flags, options, prompt).await;
+    }
+    let for_headless = flags.quiet
+        || flags.no_stream
+        || flags.json
+        || flags.output_format.is_some()
+        || flags.timeout.is_some();
+    ensure!(!for_headless, Misuse("-q, --no-stream, --json, --output-format and --timeout are for headless runs; give the prompt with -n".into()));
+    ensure!(
+        std::io::stdout().is_terminal(),
+        Misuse("the interface needs a terminal; for a script, use deepcode -n \"PROMPT\"".into())
+    );
+    interactive::run(flags, options, prompt).await
+}
+
+/// The settings, with the flags laid over them.
+pub fn settings(flags: &Flags) -> Result<Settings> {
+    let mut settings =
+        Settings::load(Dirs::find(None)?, flags.settings.as_deref(), flags.invocation().granted)?;
+    if let Some(name) = &flags.agent {
+        settings.agent = Some(agents::checked(name)?.to_owned());
+    }
+    settings.model_params.extend(flags.model_params.clone().unwrap_or_default());
+    settings.max_retries = flags.max_retries.unwrap_or(settings.max_retries);
+    if let Some(profile) = &flags.profile_override {
+        settings.context_window = profile.max_input_tokens.map(u64::from).or(settings.context_window);
+        settings.max_tokens = profile.max_output_tokens.map(u64::from).or(settings.max_tokens);
+        settings.multimodal = profile.image_inputs.or(settings.multimodal);
+    }
+    if settings.debug_log {
+        debug_log::start(&settings)?;
+    }
+    Ok(settings)
+}
+
+pub fn options(flags: &Flags, headless: bool) -> Result<Options> {
+    let opening = match (&flags.resume, &flags.fork, flags.session_id) {
+        (Some(None), ..) if !headless => Opening::New,
+        (Some(id), ..) => Opening::Resume(id.clone()),
+        (_, Some(id), _) => Opening::Fork(id.clone()),
+        (.., Some(id)) => Opening::NewWithId(id.to_string()),
+        _ if flags.last => Opening::Resume(None),
+        _ => Opening::New,
+    };
+    Ok(Options {
+        opening,
+        interactive: !headless,
+        stop_when_asked: flags.exec,
+        mode: if flags.yolo { Some(Mode::Yolo) } else { flags.mode },
+        model: flags.model.clone(),
+        effort: flags.effort,
+        tool_set: flags.tools,
+        shell_allow_list: flags
+            .shell_allow_list
+            .clone()
+            .or_else(|| std::env::var("DEEPAGENTS_CODE_SHELL_ALLOW_LIST").ok()),
+        file_tools: flags.allow_fs_tools.clone(),
+        max_steps: flags.max_turns.or(headless.then_some(HEADLESS_STEPS)),
+        max_cost: flags.max_cost,
+        off_peak: flags.off_peak,
+        verify: flags.verify.clone(),
+        rubric: flags.rubric.as_deref().map(rubric).transpose()?,
+        rubric_model: flags.rubric_model.clone(),
+        rubric_max_iterations: flags.rubric_max_iterations,
+        ..Options::default()
+    })
+}
+
+fn rubric(given: &str) -> Result<String> {
+    let text = match given.strip_prefix('@') {
+        Some(path) => read_text(path.as_ref()).with_context(|| format!("cannot read the rubric {path}"))?,
+        None => given.to_owned(),
+    };
+    ensure!(
+        (1..=LONGEST_RUBRIC).contains(&text.trim().chars().count()),
+        Misuse(format!("a rubric has 1 to {LONGEST_RUBRIC} characters"))
+    );
+    Ok(text.trim().to_owned())
+}
+
+fn prompt(flags: &Flags, text: Option<String>, piped: Option<String>) -> Result<Option<Prompt>> {
+    let prompt = Prompt {
+        text: text.unwrap_or_default().trim().to_owned(),
+        pictures: flags.image.iter().map(|path| Attachment::from_file(path)).collect::<Result<_>>()?,
+        skills: flags.skill.clone(),
+        piped: piped.map(if flags.exec { Piped::After } else { Piped::Before }),
+        ..Prompt::default()
+    };
+    let is_empty = prompt.text.is_empty()
+        && prompt.piped.is_none()
+        && prompt.pictures.is_empty()
+        && prompt.skills.is_empty();
+    Ok((!is_empty).then_some(prompt))
+}
+
+async fn run_headless(flags: &Flags, options: Options, prompt: Prompt) -> Result<ExitCode> {
+    let settings = settings(flags)?;
+    if let Some(command) = &flags.startup_cmd {
+        startup_command(&settings, command).await;
+    }
+    let (engine, events) = Engine::start(settings, options).await?;
+    let format = flags.output_format.unwrap_or(match (flags.json, flags.exec) {
+        (true, true) => Format::Record,
+        (true, false) => Format::Json,
+        (false, _) => Format::Text,
+    });
+    // A prompt may well start with a path, so only a known command counts as one.
+    let command =
+        prompt.text.strip_prefix('/').map(|text| text.split_once(char::is_whitespace).unwrap_or((text, "")));
+    let is_command = |name: &str| SlashCommand::find(name).is_some() || name.starts_with("skill:");
+    let task = match command
+        .filter(|(name, _)| is_command(name) && prompt.piped.is_none() && prompt.pictures.is_empty())
+    {
+        Some((name, arguments)) => Task::Slash { name: name.to_owned(), arguments: arguments.to_owned() },
+        None => Task::Prompt(prompt),
+    };
+    let run = headless::Run {
+        task,
+        format,
+        quiet: flags.quiet,
+        stream: !flags.no_stream,
+        timeout: flags.timeout,
+        observe: None,
+    };
+    headless::run(engine, events, run).await.map(ExitCode::from)
+}
+
+/// A failure only warns.
+async fn startup_command(settings: &Settings, script: &str) {
+    let command = process::shell_command(script, &process::Environment::new(settings));
+    let text = match process::capture(command, b"", Duration::from_secs(60), 1 << 20).await {
+        Ok(ran) if ran.exit == Some(0) => ran.stdout + &ran.stderr,
+        Ok(ran) if ran.timed_out => {
+            format!("{}{}warning: --startup-cmd was stopped after 60s\n", ran.stdout, ran.stderr)
+        }
+        Ok(ran) => format!("{}{}warning: --startup-cmd failed\n", ran.stdout, ran.stderr),
+        Err(error) => format!("warning: --startup-cmd could not start: {error}\n"),
+    };
+    let _ = std::io::stderr().write_all(printable(&text).as_bytes());
+}
+
+fn default_model(flags: &Flags) -> Result<ExitCode> {
+    let before = settings(flags)?;
+    let wanted = flags.default_model.clone().flatten();
+    if wanted.is_some() || flags.clear_default_model {
+        let name = wanted.map(|name| Model::resolve(&before, &name)).transpose()?.map(|model| model.name);
+        settings::save(&before.dirs, &["model"], name.clone().map(Into::into))?;
+        if let Some(name) = name.filter(|name| settings(flags).is_ok_and(|after| after.model != *name)) {
+            bail!(
+                "{name} was saved, but a variable or project file overrides it; `deepcode config get model` says which"
+            );
+        }
+    }
+    let model = settings(flags)?.model;
+    flags.invocation().print("default-model", &model, || format!("The default model is {model}."))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,80 @@
+//! `deepcode usage`: tokens and cost, added up from the conversations' logs.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::envelope::Invocation;
+use crate::deepseek::{Spend, short_count};
+use crate::session::{bills_in, catalog};
+use crate::settings::Dirs;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// What to add up by; several may be given
+    #[arg(long, value_delimiter = ',', default_value = "day,project,model")]
+    by: Vec<Grouping>,
+    /// Count from this day on
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    since: Option<Date>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Grouping {
+    Day,
+    Project,
+    Model,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    total: Spend,
+    #[serde(flatten)]
+    groups: BTreeMap<&'static str, BTreeMap<String, Spend>>,
+}
+
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+    let (zone, mut report) = (TimeZone::system(), Report::default());
+    let is_wanted = |at| args.since.is_none_or(|since| zone.to_datetime(at).date() >= since);
+    for (thread, folder) in catalog::everything(&Dirs::find(None)?) {
+        for bill in bills_in(&folder.log()).unwrap_or_default().into_iter().filter(|bill| is_wanted(bill.at))
+        {
+            report.total.add(bill.usage, bill.rates);
+            for grouping in &args.by {
+                let (title, key) = match grouping {
+                    Grouping::Day => ("day", zone.to_datetime(bill.at).date().to_string()),
+                    Grouping::Project => ("project", thread.project.display().to_string()),
+                    Grouping::Model => ("model", bill.model.clone()),
+                };
+                report.groups.entry(title).or_default().entry(key).or_default().add(bill.usage, bill.rates);
+            }
+        }
+    }
+    invocation.print("usage", &report, || table(&report))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(report: &Report) -> String {
+    let width =
+        report.groups.values().flat_map(BTreeMap::keys).map(|key| key.chars().count()).fold(7, usize::max);
+    let row = |name: &str, spend: &Spend| {
+        let [cached, uncached, output] =
+            [spend.tokens.cached, spend.tokens.uncached, spend.tokens.output].map(short_count);
+        format!("{name:width$}{:>10}{cached:>9}{uncached:>10}{output:>9}  {spend}\n", spend.requests)
+    };
+    let mut text = String::new();
+    for (title, group) in &report.groups {
+        text += &format!("{title:width$}  requests   cached  uncached   output  cost\n");
+        text.extend(group.iter().map(|(name, spend)| row(name, spend)));
+        text.push('\n');
+    }
+    if report.total.requests == 0 {
+        "No requests have been made.".into()
+    } else {
+        text + &row("total", &report.total)
+    }
+}

@@ -1,0 +1,113 @@
+//! The JSON that scripts read. `docs/headless.md` describes it, so fields are added but not changed.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::agent::{Event, Level, Outcome, TurnEnd};
+use crate::deepseek::Spend;
+
+/// What the last line needs to know of the run.
+#[derive(Default)]
+pub struct Summary {
+    pub session_id: String,
+    model: String,
+    reasoning: String,
+    reports: Vec<String>,
+    absorbed: BTreeMap<&'static str, u32>,
+}
+
+impl Summary {
+    pub fn take(&mut self, event: &Event) {
+        match event {
+            Event::Opened(opened) => self.session_id.clone_from(&opened.id),
+            Event::Status(status) => self.model.clone_from(&status.model),
+            Event::Replied { reasoning, has_calls: false, .. } => self.reasoning.clone_from(reasoning),
+            Event::Report(text) => self.reports.push(text.clone()),
+            Event::Absorbed(name) => *self.absorbed.entry(name).or_default() += 1,
+            Event::Subagent { event, .. } if matches!(**event, Event::Absorbed(_)) => self.take(event),
+            _ => {}
+        }
+    }
+
+    pub fn result(&self, outcome: &Outcome, end: Option<&TurnEnd>) -> Value {
+        let status = match outcome {
+            Outcome::Done => "done",
+            Outcome::Interrupted => "interrupted",
+            Outcome::Limit(_) => "limit",
+            Outcome::Unmet(_) => "unmet",
+            Outcome::Failed(_) => "failed",
+        };
+        let files: Vec<_> =
+            end.iter().flat_map(|end| &end.files).map(|file| file.path.to_string_lossy()).collect();
+        json!({
+            "type": "result",
+            "status": status,
+            "text": end.map_or_else(|| self.reports.join("\n"), |end| end.answer.clone()),
+            "error": outcome.reason(),
+            "session_id": self.session_id,
+            "model": self.model,
+            "steps": end.map_or(0, |end| end.steps),
+            "duration_ms": end.map_or(0, |end| end.elapsed.as_millis() as u64),
+            "files_changed": files,
+            "usage": end.map_or(&Spend::default(), |end| &end.spend),
+            "absorbed": self.absorbed,
+        })
+    }
+
+    /// As Deep Code's `-x --json` prints it.
+    pub fn record(&self, answer: &str) -> Value {
+        let now = format!("{:.3}", jiff::Timestamp::now());
+        let mut record = json!({
+            "id": uuid::Uuid::new_v4(),
+            "sessionId": self.session_id,
+            "role": "assistant",
+            "content": answer,
+            "compacted": false,
+            "visible": true,
+            "createTime": now,
+            "updateTime": now,
+        });
+        if !self.reasoning.is_empty() {
+            record["messageParams"] = json!({ "reasoning_content": self.reasoning });
+        }
+        record
+    }
+}
+
+pub fn event(event: &Event) -> Option<Value> {
+    Some(match event {
+        Event::Opened(opened) => json!({ "type": "start", "session_id": opened.id }),
+        Event::Reasoning(text) => json!({ "type": "reasoning", "text": text }),
+        Event::Text(text) => json!({ "type": "text", "text": text }),
+        Event::Retrying { cause, attempt, .. } => {
+            json!({ "type": "retry", "cause": cause, "attempt": attempt })
+        }
+        Event::Replied { text, has_calls, .. } => {
+            json!({ "type": "reply", "text": text, "has_calls": has_calls })
+        }
+        Event::Billed { model, purpose, usage, rates } => {
+            let cost = rates.map(|rates| rates.cost(usage));
+            json!({ "type": "usage", "model": model, "purpose": purpose, "tokens": usage, "cost": cost })
+        }
+        Event::ToolStarted(call) => {
+            json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments })
+        }
+        Event::ToolFinished { id, text, failed, elapsed, .. } => {
+            json!({ "type": "tool_result", "id": id, "text": text, "failed": failed, "duration_ms": elapsed.as_millis() as u64 })
+        }
+        Event::Notice { level, text } => {
+            let level = match level {
+                Level::Info => "info",
+                Level::Warning => "warning",
+                Level::Error => "error",
+            };
+            json!({ "type": "notice", "level": level, "text": text })
+        }
+        Event::Waiting(Some(cause)) => json!({ "type": "waiting", "cause": cause }),
+        Event::Subagent { id, event } => {
+            json!({ "type": "subagent", "id": id, "event": self::event(event)? })
+        }
+        _ => return None,
+    })
+}
