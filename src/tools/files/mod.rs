@@ -126,7 +126,7 @@ fn counted(count: usize, one: &str, many: &str) -> String {
 
 /// A search's result, followed by `notes` and by what it left out.
 fn with_notes<T>(result: &str, mut notes: Vec<String>, found: &Found<T>) -> String {
-    for (count, why) in [(found.withheld, "secret or denied"), (found.unreadable, "unreadable")] {
+    for (count, why) in [(found.withheld, "secret or denied"), (found.unreadable, "not readable as text")] {
         if count > 0 {
             notes.push(format!("Left out {}: {why}.", counted(count, "file", "files")));
         }

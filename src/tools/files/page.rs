@@ -7,7 +7,7 @@ use encoding_rs::UTF_8;
 use tokio_util::sync::CancellationToken;
 
 use super::{MAX_RESULT_BYTES, counted};
-use crate::workspace::files::{detect, transcode};
+use crate::workspace::files::{detect, transcode, whole_characters};
 
 pub const MAX_LINES: usize = 2_000;
 const MAX_LINE_CHARS: usize = 2_000;
@@ -36,10 +36,11 @@ impl Page {
     pub fn cut(mut source: impl Read, window: Window, cancel: &CancellationToken) -> Result<Self> {
         let mut head = Vec::with_capacity(16 << 10);
         source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-        let encoding = detect(&head).context("it is a binary file; inspect it with bash")?;
+        let sample = if head.len() as u64 == HEAD_BYTES { whole_characters(&head) } else { &head };
+        let encoding = detect(sample).context("it is a binary file; inspect it with bash")?;
         let source = head.as_slice().chain(source);
         // Where the start is plain ASCII, it says nothing about the page.
-        let (lines, total) = match head.is_ascii() && encoding == UTF_8 {
+        let (lines, total) = match sample.is_ascii() && encoding == UTF_8 {
             true => scan(source, window, cancel)?,
             false => scan(transcode(source, encoding), window, cancel)?,
         };

@@ -25,6 +25,12 @@ pub fn detect(bytes: &[u8]) -> Option<&'static Encoding> {
     }
 }
 
+/// The start of a longer file, less a character that was cut in two and would pass for stray bytes.
+pub fn whole_characters(head: &[u8]) -> &[u8] {
+    let cut = head.iter().rev().take(3).take_while(|byte| !byte.is_ascii()).count();
+    &head[..head.len() - cut]
+}
+
 pub(super) enum Sniffed {
     Certain(&'static Encoding),
     AsciiCompatible,
@@ -145,7 +151,7 @@ mod tests {
             (BIG5, "# 統計檔案中的行數，並傳回結果\n"),
             (SHIFT_JIS, "// ファイルの行数を数えて、結果を返します\n"),
             (EUC_KR, "// 파일의 줄 수를 세어서 결과를 돌려줍니다\n"),
-            (WINDOWS_1251, "// Считает строки в файле\n"),
+            (WINDOWS_1251, "// Эта функция считает строки в файле и возвращает результат\n"),
             (WINDOWS_1252, "# Müller's café\n"),
         ] {
             assert_eq!(decode(&encoding.encode(text).0).as_deref(), Some(text), "{}", encoding.name());

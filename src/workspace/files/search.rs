@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::encoding::{Sniffed, sniff};
 use super::local::open_without_waiting;
 use super::walk::walk;
-use super::{Found, Scope, detect, transcode};
+use super::{Found, Scope, detect, transcode, whole_characters};
 
 const FIRST_READ: usize = 128 << 10;
 /// A larger file is streamed, in the encoding that this much of it has.
@@ -81,7 +81,7 @@ pub(super) fn search(scope: &Scope, query: &Query) -> Result<Found<FileHits>> {
         move |entry: &DirEntry, path: &Path| {
             // A link could lead out of the folder that may be searched.
             if entry.file_type().is_some_and(|kind| kind.is_file())
-                && let Some((matches, lines)) = worker.search(entry.path())?
+                && let Some((matches, lines)) = worker.search(entry)?
             {
                 let hits = FileHits { path: path.to_owned(), matches, lines };
                 ranking.lock().unwrap_or_else(PoisonError::into_inner).add(hits, query);
@@ -136,10 +136,13 @@ impl<'a> Worker<'a> {
         Self { query, cancel, plain_text, matcher, searcher, buffer: Vec::new() }
     }
 
-    fn search(&mut self, path: &Path) -> io::Result<Option<(usize, Vec<Hit>)>> {
-        let mut file = open_without_waiting(path)?;
+    fn search(&mut self, entry: &DirEntry) -> io::Result<Option<(usize, Vec<Hit>)>> {
+        let mut file = open_without_waiting(entry.path())?;
         let mut length = self.fill(&mut file, 0, FIRST_READ)?;
-        let Some(sniffed) = sniff(&self.buffer[..length]) else { return Ok(None) };
+        let Some(sniffed) = sniff(&self.buffer[..length]) else {
+            // Silence about a file that was asked for by name would read as "no match".
+            return if entry.depth() == 0 { Err(io::ErrorKind::InvalidData.into()) } else { Ok(None) };
+        };
         let mut wanted = FIRST_READ;
         while length == wanted && wanted < MAX_BUFFER {
             wanted += FIRST_READ;
@@ -152,11 +155,11 @@ impl<'a> Worker<'a> {
         {
             return Ok(None);
         }
-        let encoding = detect(head).unwrap_or(UTF_8);
+        let encoding = detect(if is_whole { head } else { whole_characters(head) }).unwrap_or(UTF_8);
         let mut sink = Collector { query: self.query, matches: 0, lines: Vec::new() };
         if is_whole {
             let mut text = encoding.decode_with_bom_removal(head).0;
-            if self.query.pattern.multiline && text.contains('\r') {
+            if text.contains('\r') {
                 text = text.replace("\r\n", "\n").into();
             }
             self.searcher.search_slice(&self.matcher, text.as_bytes(), &mut sink)?;

@@ -70,7 +70,7 @@ where
     let in_repository = real_root.ancestors().any(|folder| folder.join(".git").exists());
     let mut builder = WalkBuilder::new(&real_root);
     builder.hidden(false).require_git(in_repository).parents(in_repository).threads(*THREADS);
-    builder.current_dir(&real_root);
+    builder.current_dir(&real_root).max_depth(depth(scope.globs));
     builder.filter_entry(|entry| entry.file_name() != ".git");
 
     let (withheld, unreadable) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -127,6 +127,12 @@ pub(super) fn newest(scope: &Scope, keep: usize) -> Result<Found<PathBuf>> {
     let (kept, files) = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
     let first = kept.into_sorted_vec().into_iter().map(|(_, path)| path).collect();
     Ok(Found { first, files, matches: files, ..passed_over })
+}
+
+/// How deep the globs can reach.
+fn depth(globs: &[String]) -> Option<usize> {
+    let is_bounded = globs.iter().all(|glob| !glob.contains("**") && !glob.starts_with('!'));
+    globs.iter().map(|glob| glob.split('/').count()).max().filter(|_| is_bounded)
 }
 
 fn glob_sets(globs: &[String]) -> Result<(GlobSet, GlobSet)> {

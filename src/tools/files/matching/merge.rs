@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
 
-use super::fold::{Leniency, fold, is_blank, without_line_end};
+use super::fold::{Leniency, fold, is_blank, is_word, without_line_end};
 use super::indent::{self, Indentation};
 use super::slips::Reading;
 
@@ -123,53 +123,59 @@ fn reindent(real: &[&str], old: &[&str], new: &[&str], starts_line: bool, tabs: 
     Some(new.iter().enumerate().map(translate).collect())
 }
 
-/// A word or a sign, as folded, and where it is written.
-type Token = (String, Range<usize>);
+/// A text as its words and signs, and what folding drops around them.
+#[derive(Clone)]
+struct Tokens<'a> {
+    words: Vec<&'a str>,
+    /// One before each word, and one after the last.
+    gaps: Vec<&'a str>,
+}
 
-fn tokens(text: &str, leniency: Leniency) -> Vec<Token> {
-    let mut tokens: Vec<Token> = Vec::new();
-    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    fold(text, leniency, |key, source| match tokens.last_mut() {
-        Some((word, range)) if is_word(key) && word.ends_with(is_word) => {
-            word.push(key);
-            range.end = source.end;
-        }
-        _ => tokens.push((key.into(), source)),
-    });
-    tokens
+impl<'a> Tokens<'a> {
+    fn new(text: &'a str, leniency: Leniency) -> Self {
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        let mut in_word = false;
+        fold(text, leniency, |key, source| {
+            match ranges.last_mut() {
+                Some(word) if in_word && is_word(key) => word.end = source.end,
+                _ => ranges.push(source),
+            }
+            in_word = is_word(key);
+        });
+        let ends = [0].into_iter().chain(ranges.iter().map(|word| word.end));
+        let starts = ranges.iter().map(|word| word.start).chain([text.len()]);
+        let gaps = ends.zip(starts).map(|(from, to)| &text[from..to]).collect();
+        Self { words: ranges.into_iter().map(|word| &text[word]).collect(), gaps }
+    }
+
+    /// The gap, unless it is indentation or trails a line.
+    fn inner_gap(&self, index: usize) -> Option<&'a str> {
+        let around = self.words.get(index.checked_sub(1)?..=index)?;
+        (!around.contains(&"\n")).then(|| self.gaps[index])
+    }
 }
 
 /// Within changed lines, stretches that the model left as they were take the file's form.
 fn keep_punctuation(real: &str, old: &str, new: &str, leniency: Leniency) -> String {
-    let [in_real, in_old, in_new] = [real, old, new].map(|text| tokens(text, leniency));
-    if in_real.len() != in_old.len() {
-        return new.to_owned();
-    }
-    let [old_words, new_words] = [(old, &in_old), (new, &in_new)]
-        .map(|(text, tokens)| tokens.iter().map(|token| &text[token.1.clone()]).collect::<Vec<_>>());
-    let (mut merged, mut copied) = (String::new(), 0);
-    for change in diff(&old_words, &new_words).into_iter().filter(|change| change.tag() == DiffTag::Equal) {
-        let (was, is) = (change.old_range(), change.new_range());
-        let at_edge =
-            (was.start == 0 && is.start == 0) || (was.end == in_old.len() && is.end == in_new.len());
-        // Signs alone, in the middle, may be equal by chance: a comma of code and one of prose.
-        if !at_edge && !old_words[was.clone()].iter().any(|word| word.contains(char::is_alphanumeric)) {
+    let [real, old, new] = [real, old, new].map(|text| Tokens::new(text, leniency));
+    let mut merged = new.clone();
+    for change in diff(&old.words, &new.words) {
+        let (tag, was, is) = change.as_tag_tuple();
+        if tag != DiffTag::Equal || real.words.len() != old.words.len() {
             continue;
         }
-        for (index, is) in was.clone().zip(is) {
-            let gap = |text: &str, tokens: &[Token]| {
-                text[tokens[index - 1].1.end..tokens[index].1.start].to_owned()
-            };
-            let typed_gap = &new[copied..in_new[is].1.start];
-            let is_inside_line =
-                index > was.start && old_words[index] != "\n" && old_words[index - 1] != "\n";
-            match is_inside_line && gap(old, &in_old) == typed_gap {
-                true => merged += &gap(real, &in_real),
-                false => merged += typed_gap,
+        // Signs alone, in the middle, may be equal by chance: a comma of code and one of prose.
+        let at_edge = was.start + is.start == 0 || (was.end, is.end) == (old.words.len(), new.words.len());
+        if !at_edge && !old.words[was.clone()].iter().any(|word| word.contains(char::is_alphanumeric)) {
+            continue;
+        }
+        merged.words[is.clone()].copy_from_slice(&real.words[was.clone()]);
+        for (was, is) in (was.start..=was.end).zip(is.start..=is.end) {
+            if old.inner_gap(was).is_some_and(|gap| Some(gap) == new.inner_gap(is)) {
+                merged.gaps[is] = real.gaps[was];
             }
-            merged += &real[in_real[index].1.clone()];
-            copied = in_new[is].1.end;
         }
     }
-    merged + &new[copied..]
+    let words = merged.words.into_iter().chain([""]);
+    merged.gaps.into_iter().zip(words).flat_map(|(gap, word)| [gap, word]).collect()
 }

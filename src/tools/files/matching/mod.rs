@@ -12,7 +12,7 @@ mod tests;
 
 use std::ops::Range;
 
-use fold::{Folded, Leniency};
+use fold::{Folded, Leniency, is_word};
 pub use merge::in_line_ends_of;
 use slips::Reading;
 
@@ -59,6 +59,7 @@ pub fn find(text: &str, request: Request) -> Result<Matched, Miss> {
 fn exact(text: &str, Request { old, new, all }: Request) -> Result<Option<Matched>, Miss> {
     // A model that spells out carriage returns means them.
     let literal = old.contains('\r') && text.contains(old);
+    let new = &if old.contains('\r') && !literal { new.replace("\r\n", "\n") } else { new.to_owned() };
     let leniency = if literal { Leniency::None } else { Leniency::LineEnds };
     let (file, old) = (Folded::new(text, leniency), Folded::new(old, leniency));
     let places: Vec<_> = match all {
@@ -114,7 +115,6 @@ fn settle(
 ) -> Option<Range<usize>> {
     let (before, after) = (&text[..place.start], &text[place.end..]);
     let found = &text[place.clone()];
-    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let splits_word = |left: &str, right: &str| left.ends_with(is_word) && right.starts_with(is_word);
     if found.trim().is_empty() || splits_word(before, found) || splits_word(found, after) {
         return None;
