@@ -159,7 +159,7 @@ impl<'a> Worker<'a> {
         let mut sink = Collector { query: self.query, matches: 0, lines: Vec::new() };
         if is_whole {
             let mut text = encoding.decode_with_bom_removal(head).0;
-            if text.contains('\r') {
+            if memchr::memchr(b'\r', text.as_bytes()).is_some() {
                 text = text.replace("\r\n", "\n").into();
             }
             self.searcher.search_slice(&self.matcher, text.as_bytes(), &mut sink)?;
