@@ -65,7 +65,8 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
     let stray: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
     let high = outside_ascii(bytes);
     let chinese = everyday_gbk_bytes(bytes) * 10 >= high * 9;
-    if chinese && high < FEW_BYTES {
+    // Accented letters in UTF-8 look like GBK too, but then few bytes are stray.
+    if chinese && high < FEW_BYTES && stray * 4 > high {
         return GBK;
     }
     if stray * 2 < high {
@@ -160,8 +161,8 @@ mod tests {
 
     #[test]
     fn a_stray_byte_does_not_change_the_encoding() {
-        let text = "# 统计文件中的行数，并返回结果\n";
-        for encoding in [UTF_8, GBK] {
+        let chinese = "# 统计文件中的行数，并返回结果\n";
+        for (encoding, text) in [(UTF_8, chinese), (GBK, chinese), (UTF_8, "été, éléphant, fée\n")] {
             assert_eq!(detect(&[&encoding.encode(text).0[..], b"\xff\n"].concat()), Some(encoding));
         }
     }
