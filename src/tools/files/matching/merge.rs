@@ -29,12 +29,18 @@ pub struct LineEnds<'a> {
     text: &'a str,
     has_crlf: bool,
     /// The line feed that was found last, so that many matches in one long line cost one scan.
-    line_feed: Option<usize>,
+    line_feed: usize,
+    last_line_feed: usize,
 }
 
 impl<'a> LineEnds<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, has_crlf: text.contains("\r\n"), line_feed: None }
+        Self {
+            text,
+            has_crlf: text.contains("\r\n"),
+            line_feed: 0,
+            last_line_feed: text.rfind('\n').unwrap_or(0),
+        }
     }
 
     /// A line that stays keeps its end, and a new one takes that of the line it replaces or follows.
@@ -66,12 +72,13 @@ impl<'a> LineEnds<'a> {
         new_bodies.into_iter().zip(ends).flat_map(|(body, end)| [body, end]).collect()
     }
 
+    /// A last line that has no end takes that of the line before it.
     fn end_of_line_at(&mut self, offset: usize) -> &'static str {
-        if self.line_feed.is_none_or(|found| found < offset && self.text[found + 1..].contains('\n')) {
-            self.line_feed =
-                self.text[offset..].find('\n').map(|found| offset + found).or(self.text.rfind('\n'));
+        let offset = offset.min(self.last_line_feed);
+        if self.line_feed <= offset {
+            self.line_feed = offset + self.text[offset..].find('\n').unwrap_or(0);
         }
-        if self.line_feed.is_some_and(|found| self.text[..found].ends_with('\r')) { "\r\n" } else { "\n" }
+        if self.text[..self.line_feed].ends_with('\r') { "\r\n" } else { "\n" }
     }
 }
 
