@@ -1,12 +1,98 @@
-//! `deepcode permissions`.
+//! `deepcode permissions`: shows the rules, and how a command would be judged.
 
+use std::fmt::Write;
 use std::process::ExitCode;
 
+use anyhow::Result;
+use serde_json::json;
+
 use super::envelope::Invocation;
+use crate::permissions::{Action, Judgement, Rules, Verdict, judge, starting_mode};
+use crate::settings::{Dirs, Mode, Settings};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
 
-pub async fn run(_: Args, _: &Invocation) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Show the mode and every rule, with where it is set
+    List,
+    /// Show how a shell command would be judged, part by part, without running it
+    Check {
+        /// The command, in quotes
+        command: String,
+        /// Judge in this mode instead of the settings' own
+        #[arg(long, ignore_case = true)]
+        mode: Option<Mode>,
+        /// Also allow these commands: a comma list, `recommended` or `all`
+        #[arg(short = 'S', long, value_name = "LIST")]
+        shell_allow_list: Option<String>,
+        /// Judge it as a command that asks to leave the sandbox
+        #[arg(long)]
+        unsandboxed: bool,
+    },
+}
+
+pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+    let settings =
+        Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
+    for warning in &settings.warnings {
+        eprintln!("{}", crate::workspace::printable(warning));
+    }
+    let mut rules = Rules::new(&settings, starting_mode(&settings).unwrap_or_default())?;
+    rules.sandbox = crate::workspace::sandbox::available();
+    match args.command.unwrap_or(Command::List) {
+        Command::List => {
+            let description = rules.describe();
+            let data = json!({ "mode": rules.mode, "sandbox": rules.sandbox, "description": description });
+            invocation.print("permissions list", &data, || description)?;
+        }
+        Command::Check { command, mode, shell_allow_list, unsandboxed } => {
+            rules.mode = mode.unwrap_or(rules.mode);
+            if let Some(list) = shell_allow_list {
+                rules.allow_shell_list(&list)?;
+            }
+            let action = Action::Shell { command, workdir: settings.dirs.cwd.clone(), unsandboxed };
+            let judgement = judge("bash", &action, &rules);
+            let data = json!({
+                "verdict": judgement.verdict,
+                "mode": rules.mode,
+                "read_only": judgement.read_only,
+                "sandboxed": judgement.confinement.is_some(),
+                "parts": judgement.parts,
+                "always": judgement.always,
+            });
+            invocation.print("permissions check", &data, || report(&judgement, rules.mode))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn report(judgement: &Judgement, mode: Mode) -> String {
+    let mut text = String::new();
+    for part in &judgement.parts {
+        let verdict = format!("{:?}", part.verdict).to_lowercase();
+        let _ = writeln!(text, "{verdict:5}  {}", part.text);
+        for reason in &part.reasons {
+            let _ = writeln!(text, "         {reason}");
+        }
+        let _ = writeln!(text, "         decided by {}", part.decided_by);
+    }
+    text.push_str(match judgement.verdict {
+        Verdict::Allow if judgement.confinement.is_some() => "\nRuns in the sandbox.",
+        Verdict::Allow if judgement.read_only => "\nRuns: it only reads.",
+        Verdict::Allow => "\nRuns.",
+        Verdict::Ask if judgement.left_open && mode == Mode::Auto => {
+            "\nA model judges it, and asks if in doubt."
+        }
+        Verdict::Ask => "\nAsks first.",
+        Verdict::Deny => "\nRefused.",
+    });
+    if !judgement.always.is_empty() {
+        let _ = write!(text, " \"Always\" would allow {}.", judgement.always.join(", "));
+    }
+    text
 }

@@ -9,7 +9,7 @@ use super::{Confinement, Rules};
 /// The sandbox of `accept` and `auto`.
 pub fn sandbox(rules: &Rules) -> Confinement {
     let places = &rules.places;
-    let mut protected = Vec::new();
+    let mut protected = places.scripts.clone();
     for folder in rules.workspaces() {
         let git = folder.join(".git");
         if git.is_file() {

@@ -2,7 +2,8 @@
 
 use super::effect::{Depth, Effect, Step};
 use super::need::{Need, Weight};
-use super::rule::{Rule, Target, names_tool, wildcard};
+use super::places::resolve;
+use super::rule::{PathPattern, Rule, Target, names_tool, wildcard};
 use super::{Rules, Verdict, confine};
 use crate::settings::Mode;
 
@@ -174,7 +175,7 @@ impl Call<'_> {
     /// Whether a deny or ask rule could apply. Doubt counts as yes.
     fn touches(&self, rule: &Rule, step: &Step, needs: &[Need]) -> bool {
         let rules = self.rules;
-        let on_path = |changing: bool, pattern: &Option<super::rule::PathPattern>| {
+        let on_path = |changing: bool, pattern: &Option<PathPattern>| {
             needs.iter().filter(|need| need.effect.is_change() == changing).any(|need| {
                 let Some((written, real)) = &need.path else { return false };
                 let Some(pattern) = pattern else { return true };
@@ -185,8 +186,10 @@ impl Call<'_> {
                 };
                 pattern.matches(real, rules, true)
                     || pattern.matches(written, rules, true)
-                    || (reaches_inside
-                        && pattern.fixed(rules).iter().any(|it| it.starts_with(real) && it.exists()))
+                    || pattern.fixed(rules).iter().map(|fixed| resolve(fixed)).any(|fixed| {
+                        real.starts_with(&fixed)
+                            || (reaches_inside && fixed.starts_with(real) && fixed.exists())
+                    })
             })
         };
         match &rule.target {

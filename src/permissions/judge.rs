@@ -1,6 +1,6 @@
 //! Judges a whole call: the strictest of its steps, and the sandbox that it runs in.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::decide::{Call, Decision, Ground};
@@ -35,6 +35,8 @@ pub fn judge(tool: &str, action: &Action, rules: &Rules) -> Judgement {
         grounds.push(decision.ground);
         parts.push(part(&call, step, &needs, decision));
     }
+    // A loop's rounds are one part.
+    let parts = merged(parts);
 
     let effects = || steps.iter().flat_map(|step| &step.effects);
     let verdict = parts.iter().map(|part| part.verdict).max().unwrap_or(Verdict::Allow);
@@ -124,6 +126,25 @@ fn part(call: &Call, step: &Step, needs: &[Need], decision: Decision) -> Part {
         undoable: needs.iter().all(undoable),
         decided_by: decision.by,
     }
+}
+
+fn merged(parts: Vec<Part>) -> Vec<Part> {
+    let (mut merged, mut seen) = (Vec::<Part>::new(), HashMap::new());
+    for part in parts {
+        let at =
+            *seen.entry((part.text.clone(), part.verdict, part.decided_by.clone())).or_insert(merged.len());
+        let Some(earlier) = merged.get_mut(at) else {
+            merged.push(part);
+            continue;
+        };
+        earlier.undoable &= part.undoable;
+        for reason in part.reasons {
+            if earlier.reasons.len() < MAX_REASONS && !earlier.reasons.contains(&reason) {
+                earlier.reasons.push(reason);
+            }
+        }
+    }
+    merged
 }
 
 fn paths<'a>(

@@ -13,6 +13,8 @@ mod places;
 mod rule;
 mod rules;
 mod shell;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use judge::judge;

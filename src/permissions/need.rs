@@ -106,7 +106,7 @@ impl<'a> Need<'a> {
                 || real == Path::new("/proc")
         };
         let (weight, reason) =
-            if depth != Depth::Names && (rules.is_secret(&real, zone) || has_secret_name(path)) {
+            if depth != Depth::Names && (rules.is_secret(&real, false) || has_secret_name(path)) {
                 (Weight::Guarded, format!("reads {shown}, which holds secrets"))
             } else if depth == Depth::Tree && holds_credentials() {
                 (Weight::Guarded, format!("searches {shown}, which holds credentials"))
@@ -130,7 +130,7 @@ impl<'a> Need<'a> {
         };
         let guard = if deletes && rules.workspaces().any(|folder| folder.starts_with(&real)) {
             Some(", and with it the whole workspace")
-        } else if rules.is_secret(&real, zone) || has_secret_name(path) {
+        } else if rules.is_secret(&real, true) || has_secret_name(path) {
             Some(", which holds secrets")
         } else if zone != Zone::Granted && (rules.is_protected(&real) || rules.is_protected(path)) {
             Some(", which can make code run later")
@@ -197,18 +197,21 @@ impl Rules {
         real.starts_with(home) && home != temp && home.starts_with(temp)
     }
 
-    pub(super) fn is_secret(&self, real: &Path, zone: Zone) -> bool {
+    pub(super) fn is_secret(&self, real: &Path, changing: bool) -> bool {
         let [config, deepagents] = &self.places.ours;
-        let in_ours = self.is_in(real, config) || real.starts_with(deepagents.join(".state"));
+        let is_ours = || {
+            self.is_in(real, config)
+                || (real.starts_with(deepagents) && real.starts_with(deepagents.join(".state")))
+        };
         has_secret_name(real)
             || self.places.is_users_credential(real)
-            || real == config.join("settings.json")
-            || (in_ours && zone != Zone::Granted)
+            || (is_ours() && (real.ends_with("settings.json") || self.zone(real, changing) != Zone::Granted))
     }
 
     pub(super) fn is_protected(&self, path: &Path) -> bool {
         runs_later(path.strip_prefix(&self.root).unwrap_or(path))
             || self.places.in_home(path, &RUN_LATER_IN_HOME)
+            || self.places.scripts.iter().any(|script| script == path)
             || self.places.ours.iter().any(|folder| self.is_in(path, folder))
     }
 

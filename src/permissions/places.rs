@@ -72,6 +72,8 @@ pub struct Places {
     pub temp: Vec<PathBuf>,
     /// Our settings and store, and dcode's.
     pub ours: [PathBuf; 2],
+    /// The project's scripts that its hooks and servers run outside the sandbox.
+    pub scripts: Vec<PathBuf>,
 }
 
 impl Places {
@@ -87,6 +89,11 @@ impl Places {
             added: added.collect(),
             temp,
             ours: [resolve(&dirs.config), resolve(&dirs.deepagents)],
+            scripts: settings
+                .project_scripts
+                .iter()
+                .map(|script| resolve(&dirs.project.join(script)))
+                .collect(),
         }
     }
 
@@ -98,7 +105,10 @@ impl Places {
     }
 
     pub fn in_home(&self, path: &Path, names: &[&str]) -> bool {
-        path.strip_prefix(&self.home).is_ok_and(|rest| names.iter().any(|name| begins_with(rest, name)))
+        let Ok(rest) = path.strip_prefix(&self.home) else { return false };
+        // Most projects are in the home folder, and one byte rules them out.
+        matches!(rest.as_os_str().as_encoded_bytes().first(), Some(b'.' | b'L' | b'l'))
+            && names.iter().any(|name| begins_with(rest, name))
     }
 
     pub fn is_users_credential(&self, path: &Path) -> bool {
@@ -157,6 +167,10 @@ pub fn has_secret_name(path: &Path) -> bool {
 }
 
 pub fn runs_later(path: &Path) -> bool {
+    // With a file of this name, git takes any folder for a repository and obeys the `config` beside it.
+    if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("HEAD")) && !path.is_dir() {
+        return true;
+    }
     let mut rest = path.components();
     loop {
         if begins_with(rest.as_path(), ".git")

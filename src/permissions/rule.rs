@@ -222,13 +222,9 @@ impl PathPattern {
     pub fn matches(&self, path: &Path, rules: &Rules, narrows: bool) -> bool {
         let matcher = self.matcher.get_or_init(|| self.glob.compile_matcher());
         let matches_below = |base: &Path| {
-            if let Some(fixed) = self.fixed_below(base) {
-                // Only a narrowing rule follows links: a project could point `docs` anywhere.
-                if path.starts_with(&fixed) || (narrows && path.starts_with(super::places::resolve(&fixed))) {
-                    return true;
-                }
-            }
-            path.strip_prefix(base).is_ok_and(|rest| rest.ancestors().any(|it| matcher.is_match(it)))
+            (self.text.starts_with("..")
+                && self.fixed_below(base).is_some_and(|fixed| path.starts_with(fixed)))
+                || path.strip_prefix(base).is_ok_and(|rest| rest.ancestors().any(|it| matcher.is_match(it)))
         };
         let is_outside = !rules.workspaces().any(|folder| path.starts_with(folder));
         match self.anchor {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::places::{Places, resolve};
+use super::places::Places;
 use super::rule::{Rule, Target};
 use crate::settings::{DefaultMode, Mode, RuleText, Settings};
 
@@ -125,19 +125,12 @@ impl Rules {
         Ok(())
     }
 
-    /// Whether a search may show this file's content.
-    pub fn may_search(&self, path: &Path) -> bool {
-        let real = resolve(path);
-        let covers = |rule: &Rule| match &rule.target {
-            Target::Read(Some(pattern)) => {
-                pattern.matches(&real, self, true) || pattern.matches(path, self, true)
-            }
-            _ => false,
-        };
-        let zone = self.zone(&real, false);
+    /// Whether a search may show this file's content. Called for every file, so it does not resolve links.
+    pub fn may_search(&self, real: &Path) -> bool {
+        let covers = |rule: &Rule| matches!(&rule.target, Target::Read(Some(pattern)) if pattern.matches(real, self, true));
         !self.deny.iter().chain(self.ask.iter()).any(covers)
-            && (!self.is_secret(&real, zone)
-                || self.allow.iter().any(|rule| self.names_guarded(rule, &real, false)))
+            && (!self.is_secret(real, false)
+                || self.allow.iter().any(|rule| self.names_guarded(rule, real, false)))
     }
 
     /// The mode and the rules, for `/permissions`.
@@ -176,7 +169,7 @@ impl Rules {
         };
         let spelt = |base: &Path| {
             let path = base.join(pattern.text.trim_end_matches(['*', '.']));
-            self.is_secret(&path, self.zone(&path, changing)) || (changing && self.is_protected(&path))
+            self.is_secret(&path, changing) || (changing && self.is_protected(&path))
         };
         pattern.matches(real, self, false) && pattern.bases(self).into_iter().any(spelt)
     }
