@@ -97,7 +97,13 @@ impl Call<'_> {
         if let Some(rule) = self.allowing(step, needs) {
             return Decision::new(Verdict::Allow, Ground::Allowed, cite("allow", rule));
         }
-        if rules.no_shell && self.is_shell && rules.mode != Mode::Yolo && runs_a_program(step) {
+        let is_listed = |rule: &Rule| matches!(&rule.target, Target::Command(it) if it.matches(&step.words));
+        if rules.no_shell
+            && self.is_shell
+            && rules.mode != Mode::Yolo
+            && runs_a_program(step)
+            && !rules.allow.iter().any(is_listed)
+        {
             return Decision::refuse("no shell", NO_SHELL);
         }
         let opaque = step.effects.iter().any(Effect::is_opaque);

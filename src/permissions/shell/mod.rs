@@ -98,6 +98,8 @@ impl Shell<'_> {
         let mut in_time = |_: &ParseState| {
             if Instant::now() < self.deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
+        // The grammar loses the dash of `python - <<EOF`. Words are read from the source, so any letter will do.
+        let source = source.replace(" - <", " x <").replace(" - 2>", " x 2>");
         let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
         parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut in_time)))
     }

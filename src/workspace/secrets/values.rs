@@ -23,7 +23,7 @@ pub fn secrets_in(content: &str) -> Vec<(&str, &str)> {
                 secret_part(name, value)
             }
             // The body of a key that spans lines.
-            _ => Some(line.trim_end_matches(['"', '\''])).filter(|line| is_random(line)),
+            _ => Some(line.trim_end_matches(['"', '\''])).filter(|line| is_base64(line)),
         };
         found.extend(value.map(|value| (name, value)));
     }
@@ -32,6 +32,12 @@ pub fn secrets_in(content: &str) -> Vec<(&str, &str)> {
 
 fn is_variable(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+fn is_base64(line: &str) -> bool {
+    line.len() >= 20
+        && line.contains(|c: char| c.is_ascii_alphabetic())
+        && line.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
 }
 
 fn unquoted(value: &str) -> &str {
@@ -65,7 +71,7 @@ fn is_real(value: &str) -> bool {
     let plain = value.chars().all(|c| c.is_ascii_lowercase() || "_-.".contains(c))
         || value.chars().all(|c| c.is_ascii_digit());
     value.len() >= if plain { 20 } else { SHORTEST }
-        && !value.starts_with("-----BEGIN") | value.contains("\\n")
+        && (!value.starts_with("-----BEGIN") || value.contains("\\n"))
         && !PLACEHOLDERS.iter().any(|word| lower.contains(word))
 }
 
