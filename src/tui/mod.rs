@@ -1,1 +1,67 @@
-//! The terminal interface.
+//! The terminal interface: a ledger in the terminal's own scrollback, above a small live area.
+//!
+//! Invariant: it only sends commands to the engine and reads its events, and it draws nothing while idle.
+
+mod commands;
+mod composer;
+mod dialogs;
+mod feed;
+mod footer;
+mod interface;
+mod keys;
+mod language;
+mod onboarding;
+mod preferences;
+mod screen;
+mod text;
+mod theme;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use self::interface::Interface;
+use self::preferences::Preferences;
+use self::screen::{Ended, Screen};
+use crate::agent::{Event, Options, Prompt};
+use crate::settings::Settings;
+
+pub type Load = Box<dyn Fn() -> Result<Settings> + Send + Sync>;
+pub type Observer = Box<dyn FnMut(&Event) + Send>;
+
+pub struct Launch {
+    /// Reads the settings and applies the flags. It is called again after trust, a new key or `/reload`.
+    pub load: Load,
+    pub options: Options,
+    pub prompt: Option<Prompt>,
+    pub pick_thread: bool,
+    pub startup_command: Option<String>,
+    /// Where traces go.
+    pub trace: Option<String>,
+    /// Sees every event.
+    pub observe: Option<Observer>,
+}
+
+/// Needs a single-threaded runtime.
+pub async fn run(launch: Launch) -> Result<ExitCode> {
+    match session(launch).await.map_err(anyhow::Error::downcast) {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(Ok(Ended(code))) => Ok(code.into()),
+        Err(Err(error)) => Err(error),
+    }
+}
+
+async fn session(mut launch: Launch) -> Result<()> {
+    let mut settings = (launch.load)()?;
+    let mut preferences = Preferences::load(&settings);
+    let mut screen = Screen::open()?;
+    if onboarding::prepare(&mut screen, &mut settings, &launch).await? {
+        preferences = Preferences::load(&settings);
+    }
+    let (prompt, command, pick_thread) =
+        (launch.prompt.take(), launch.startup_command.take(), launch.pick_thread);
+    let mut interface = Interface::start(screen, settings, preferences, launch).await?;
+    let ended = interface.run(pick_thread, command, prompt).await;
+    interface.close().await;
+    ended
+}

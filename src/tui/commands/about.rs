@@ -1,0 +1,77 @@
+//! What the product says about itself: help, version, manual, changelog and a bug report.
+
+use std::env::consts::{ARCH, OS};
+
+use anyhow::{Result, bail};
+
+use crate::agent::{SLASH_COMMANDS, SlashCommand};
+use crate::extensions::manual;
+use crate::tui::dialogs::list::Item;
+use crate::tui::dialogs::picker::Picker;
+use crate::tui::feed::Entry;
+use crate::tui::interface::Interface;
+use crate::tui::keys;
+use crate::tui::language::{phrase, t};
+use crate::tui::theme::Role;
+
+pub fn help() -> [Entry; 2] {
+    let row = |command: &SlashCommand| {
+        let aliases = command.aliases.iter().map(|alias| format!("/{alias}"));
+        let notes: Vec<String> = [command.arguments.to_owned()].into_iter().chain(aliases).collect();
+        let notes = Role::Detail.span(format!("  {}", notes.join(" ").trim()));
+        (Role::You.span(format!("/{}", command.name)), vec![Role::Plain.span(phrase(command.summary)), notes])
+    };
+    [Entry::Columns(SLASH_COMMANDS.iter().map(row).collect()), keys::help()]
+}
+
+pub fn version() -> String {
+    format!("deepcode {} ({OS} {ARCH})", env!("CARGO_PKG_VERSION"))
+}
+
+pub fn changelog() -> Entry {
+    Entry::Page(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/CHANGELOG.md")).to_owned())
+}
+
+impl Interface {
+    pub(super) async fn docs(&mut self, wanted: &str) -> Result<()> {
+        let pages: Vec<_> = manual::pages().collect();
+        let index = if wanted.is_empty() {
+            let title =
+                |text: &'static str| text.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']);
+            let items = pages.iter().map(|(name, text)| Item::new(*name, title(text))).collect();
+            let Some(index) = self.pick(Picker::new(t!("Manual"), items)).await? else { return Ok(()) };
+            index
+        } else {
+            let found =
+                pages.iter().position(|(name, _)| name.eq_ignore_ascii_case(wanted.trim_end_matches(".md")));
+            let Some(index) = found else {
+                bail!(t!("The manual has no page {}. /docs lists them.", wanted))
+            };
+            index
+        };
+        self.feed.push(Entry::Page(pages[index].1.to_owned()));
+        Ok(())
+    }
+
+    /// It holds no prompt, path or key, and is sent nowhere.
+    pub(super) fn feedback(&mut self) {
+        let status = &self.footer.status;
+        let terminal = ["TERM", "TERM_PROGRAM"].map(|name| std::env::var(name).unwrap_or_default()).join(" ");
+        let size = self.screen.size();
+        self.feed.push(Entry::Report(format!(
+            "{}\nTerminal: {}, {}x{}\nModel: {} {}, mode {}\nContext: {} tokens\n\n{}",
+            version(),
+            terminal.trim(),
+            size.width,
+            size.height,
+            status.model,
+            status.effort.name(),
+            status.mode.name(),
+            status.context_tokens,
+            t!("What I did:\nWhat I expected:\nWhat happened:"),
+        )));
+        self.feed.say(t!(
+            "Nothing was sent. Paste this into an issue; /export saves the conversation, if it helps."
+        ));
+    }
+}

@@ -1,0 +1,99 @@
+//! `/theme` and `/raw`.
+
+use anyhow::{Result, bail};
+
+use crate::settings;
+use crate::tui::dialogs::list::Item;
+use crate::tui::dialogs::picker::{Picked, Picker};
+use crate::tui::interface::{Interface, View};
+use crate::tui::language::t;
+use crate::tui::preferences::Density;
+use crate::tui::screen::Size;
+use crate::tui::text::{Line, gap, line};
+use crate::tui::theme::{BUILT_IN, Role};
+
+const DENSITIES: [(&str, Density); 3] =
+    [("lite", Density::Lite), ("normal", Density::Normal), ("raw-scrollback", Density::RawScrollback)];
+
+impl Interface {
+    pub(super) async fn theme(&mut self, name: &str) -> Result<()> {
+        let name = if name.is_empty() { self.pick_theme().await? } else { Some(name.to_owned()) };
+        if let Some(name) = name {
+            self.preferences.use_theme(&name)?;
+            settings::save(&self.settings.dirs, &["ui", "theme"], Some(name.as_str().into()))?;
+            self.feed.say(t!("Theme: {}", name));
+        }
+        Ok(())
+    }
+
+    /// The theme at the cursor is in force while the list is open.
+    async fn pick_theme(&mut self) -> Result<Option<String>> {
+        let before = self.preferences.theme.clone();
+        let own = self.preferences.themes.keys().map(String::as_str).filter(|name| !BUILT_IN.contains(name));
+        let mut picker = Picker::new(
+            t!("Theme"),
+            BUILT_IN.into_iter().chain(own).map(|name| Item::new(name, "")).collect(),
+        );
+        picker.list.choose(|item| item.label == before);
+        let picked = loop {
+            let name = picker.list.chosen().map_or(before.clone(), |item| item.label.clone());
+            // A broken theme says why once it is chosen.
+            let _ = self.preferences.use_theme(&name);
+            let draw = |size: Size| {
+                let mut frame = picker.draw(&t!("Enter choose · Esc close"), size);
+                frame.rows.push(sample());
+                frame
+            };
+            let input = self.wait(View::Dialog(&draw)).await?;
+            match picker.take(&input) {
+                Some(Picked::Item(_)) => break Some(name),
+                Some(Picked::Nothing) => break None,
+                None => {}
+            }
+        };
+        self.preferences.use_theme(&before)?;
+        Ok(picked)
+    }
+
+    pub(super) async fn density(&mut self, wanted: &str) -> Result<()> {
+        let index = if wanted.is_empty() {
+            let about = [t!("reasoning is folded"), t!("reasoning is shown"), t!("plain text, for copying")];
+            let items =
+                DENSITIES.iter().zip(about).map(|((name, _), about)| Item::new(*name, about)).collect();
+            let mut picker = Picker::new(t!("Show"), items);
+            picker.list.choose(|item| DENSITIES.contains(&(&item.label, self.preferences.density)));
+            let Some(index) = self.pick(picker).await? else { return Ok(()) };
+            index
+        } else {
+            let found = DENSITIES.iter().position(|(name, _)| name.starts_with(&wanted.to_lowercase()));
+            let Some(index) = found else { bail!(t!("/raw takes lite, normal or raw-scrollback.")) };
+            index
+        };
+        let (name, density) = DENSITIES[index];
+        self.preferences.density = density;
+        if density == Density::RawScrollback {
+            self.feed.reprint();
+        } else {
+            self.preferences.usual_density = density;
+            settings::save(&self.settings.dirs, &["ui", "raw"], Some(name.into()))?;
+            self.feed.say(t!("Showing: {}", name));
+        }
+        Ok(())
+    }
+}
+
+fn sample() -> Line {
+    let words = [
+        (Role::Added, "+added "),
+        (Role::Removed, "-removed  "),
+        (Role::Keyword, "let "),
+        (Role::Function, "total"),
+        (Role::Plain, "("),
+        (Role::String, "\"cart\""),
+        (Role::Plain, ", "),
+        (Role::Number, "42"),
+        (Role::Plain, ") "),
+        (Role::Comment, "// note"),
+    ];
+    line([gap(2)].into_iter().chain(words.map(|(role, text)| role.span(text))))
+}

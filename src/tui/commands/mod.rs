@@ -1,0 +1,157 @@
+//! The slash commands that the interface carries out itself; the rest go to the engine.
+
+mod about;
+mod conversations;
+mod looks;
+mod outside;
+
+use anyhow::{Result, bail};
+
+use super::dialogs::list::Item;
+use super::dialogs::picker::{Picked, Picker};
+use super::feed::Entry;
+use super::interface::{Interface, View};
+use super::language::t;
+use super::onboarding;
+use super::preferences::Preferences;
+use super::screen::Ended;
+use crate::agent::{Level, Opening, Slash, SlashCommand};
+use crate::extensions::skills::Skills;
+use crate::settings;
+
+impl Interface {
+    pub async fn command(&mut self, name: &str, arguments: &str) -> Result<()> {
+        // The engine says what is wrong with an unknown name, which stays in the draft to be mended.
+        if self.knows(name) {
+            self.remember_draft();
+        }
+        let Some(command) = SlashCommand::find(name) else {
+            self.engine.slash(name, arguments);
+            return Ok(());
+        };
+        match command.id {
+            Slash::Undo | Slash::Auth | Slash::Reload | Slash::Update if self.feed.is_busy() => {
+                bail!(t!("Stop the turn first, with Esc."));
+            }
+            Slash::New => self.switch(Opening::New).await?,
+            Slash::Resume => self.resume(arguments).await?,
+            Slash::Continue if !self.footer.has_messages() => self.resume("").await?,
+            Slash::Fork if !self.footer.has_messages() => {
+                self.feed.say(t!("This conversation has not begun."))
+            }
+            Slash::Fork => self.switch(Opening::Fork(self.footer.conversation())).await?,
+            Slash::Undo => self.undo().await?,
+            Slash::Diff => self.diff(),
+            Slash::Skills => self.pick_skill().await?,
+            Slash::Raw => self.density(arguments).await?,
+            Slash::Copy => match self.feed.last_answer() {
+                Some(answer) => self.copy(answer.to_owned()),
+                None => self.feed.say(t!("There is no answer to copy yet.")),
+            },
+            Slash::Editor => self.external_editor().await?,
+            Slash::Auth => self.authenticate().await?,
+            Slash::Reload => {
+                self.reload().await?;
+                self.feed.say(t!("Settings, skills and hooks were read again."));
+            }
+            Slash::Theme => self.theme(arguments).await?,
+            Slash::Timestamps => {
+                self.preferences.timestamps ^= true;
+                self.save_switch(&["ui", "timestamps"], t!("Timestamps"), self.preferences.timestamps)?;
+            }
+            Slash::Notifications => {
+                self.preferences.notifications ^= true;
+                self.save_switch(&["ui", "notifications"], t!("The bell"), self.preferences.notifications)?;
+            }
+            Slash::AutoUpdate => {
+                self.settings.auto_update ^= true;
+                self.save_switch(&["autoUpdate"], t!("Automatic updates"), self.settings.auto_update)?;
+            }
+            Slash::Trace => self.feed.say(match &self.launch.trace {
+                Some(place) => t!("Traces go to {}", place),
+                None => t!("Tracing is off."),
+            }),
+            Slash::Update => self.update().await?,
+            Slash::Help => self.feed.extend(about::help()),
+            Slash::Version => self.feed.push(Entry::Report(about::version())),
+            Slash::Docs => self.docs(arguments).await?,
+            Slash::Changelog => self.feed.push(about::changelog()),
+            Slash::Feedback => self.feedback(),
+            Slash::Exit => return Err(Ended(0).into()),
+            _ => self.engine.slash(command.name, arguments),
+        }
+        Ok(())
+    }
+
+    /// Whether `name` is a command or a skill.
+    pub fn knows(&self, name: &str) -> bool {
+        SlashCommand::find(name).is_some()
+            || name.starts_with("skill:")
+            || self.composer.skills().iter().any(|(skill, _)| skill.eq_ignore_ascii_case(name))
+    }
+
+    /// The index of the item that the user picks.
+    async fn pick(&mut self, mut picker: Picker) -> Result<Option<usize>> {
+        let keys = t!("Enter choose · Esc close");
+        loop {
+            let input = self.wait(View::Dialog(&|size| picker.draw(&keys, size))).await?;
+            match picker.take(&input) {
+                Some(Picked::Item(index)) => return Ok(Some(index)),
+                Some(Picked::Nothing) => return Ok(None),
+                None => {}
+            }
+        }
+    }
+
+    async fn pick_skill(&mut self) -> Result<()> {
+        let skills = self.composer.skills().to_vec();
+        let items = skills.iter().map(|(name, description)| Item::new(name, description)).collect();
+        if let Some(index) = self.pick(Picker::new(t!("Skill for the next prompt"), items)).await? {
+            self.composer.toggle_skill(skills[index].0.clone());
+        }
+        Ok(())
+    }
+
+    pub async fn search_history(&mut self) -> Result<()> {
+        let prompts: Vec<String> = self.composer.earlier_prompts().iter().rev().cloned().collect();
+        let items = prompts.iter().map(|prompt| Item::new(prompt, "")).collect();
+        if let Some(index) = self.pick(Picker::new(t!("Earlier prompts"), items)).await? {
+            self.composer.set(&prompts[index]);
+        }
+        Ok(())
+    }
+
+    fn save_switch(&mut self, key_path: &[&str], name: String, on: bool) -> Result<()> {
+        settings::save(&self.settings.dirs, key_path, Some(on.into()))?;
+        self.feed.say(if on { t!("{}: on", name) } else { t!("{}: off", name) });
+        Ok(())
+    }
+
+    async fn authenticate(&mut self) -> Result<()> {
+        let before = self.settings.api_key.clone();
+        if onboarding::ask_key(&mut self.screen, &self.settings, &self.footer.status.model).await? {
+            self.reload().await?;
+            self.feed.say(t!("The key is saved."));
+            if before.is_some() && before == self.settings.api_key && !self.footer.status.model.contains(':')
+            {
+                let note =
+                    t!("The key in use is the same as before. `deepcode auth status` shows where it is set.");
+                self.feed.push(Entry::Notice(Level::Warning, note));
+            }
+        }
+        Ok(())
+    }
+
+    async fn reload(&mut self) -> Result<()> {
+        let mut settings = (self.launch.load)()?;
+        self.flush()?;
+        if onboarding::ask_trust(&mut self.screen, &settings).await? {
+            settings = (self.launch.load)()?;
+        }
+        self.meanwhile(async |engine| engine.reload(settings.clone()).await).await?;
+        self.composer.offer_skills(Skills::discover(&settings).list());
+        (self.preferences, self.settings) = (Preferences::load(&settings), settings);
+        self.use_settings();
+        Ok(())
+    }
+}

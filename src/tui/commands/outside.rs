@@ -1,0 +1,78 @@
+//! What reaches outside the interface: the clipboard, the user's editor, and updating.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use crossterm::clipboard::CopyToClipboard;
+
+use crate::agent::Level;
+use crate::settings::read_text;
+use crate::tui::feed::Entry;
+use crate::tui::interface::Interface;
+use crate::tui::language::t;
+use crate::workspace::clipboard;
+use crate::workspace::process::{self, Environment};
+
+impl Interface {
+    /// Over SSH the clipboard that counts is the terminal's, which OSC 52 reaches.
+    pub fn copy(&mut self, text: String) {
+        self.later(async move {
+            let remote = ["SSH_TTY", "SSH_CONNECTION"].iter().any(|name| std::env::var_os(name).is_some());
+            let own = text.clone();
+            let note = if !remote && tokio::task::spawn_blocking(move || clipboard::copy(&own)).await?.is_ok()
+            {
+                t!("Copied.")
+            } else {
+                crossterm::execute!(std::io::stdout(), CopyToClipboard::to_clipboard_from(text))?;
+                t!("Sent to the terminal's clipboard (OSC 52).")
+            };
+            Ok(vec![Entry::Notice(Level::Info, note)])
+        });
+    }
+
+    pub async fn external_editor(&mut self) -> Result<()> {
+        let environment = Environment::new(&self.settings);
+        let named = ["VISUAL", "EDITOR"]
+            .iter()
+            .find_map(|name| environment.get(name)?.into_string().ok().filter(|v| !v.trim().is_empty()));
+        let words = match named {
+            // A path with spaces or backslashes is often set without quotes.
+            Some(editor) if std::path::Path::new(&editor).is_file() => vec![editor],
+            Some(editor) => shlex::split(&editor).unwrap_or(vec![editor]),
+            None => ["editor", "nano", "vi", "notepad"]
+                .into_iter()
+                .filter(|name| which::which(name).is_ok())
+                .take(1)
+                .map(Into::into)
+                .collect(),
+        };
+        let (program, arguments) =
+            words.split_first().with_context(|| t!("No editor was found. Set EDITOR."))?;
+
+        let mut file = tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile()?;
+        file.write_all(self.composer.text().as_bytes())?;
+        let path = file.into_temp_path();
+        let mut editor = process::command(program, &environment);
+        editor.args(arguments).arg(&path);
+        self.flush()?;
+        let status = self.screen.lend(async { editor.status().await }).await?;
+        let status = status.with_context(|| t!("Cannot start the editor {}", program))?;
+        ensure!(status.success(), t!("The editor failed, so the draft is as it was."));
+        match read_text(&path) {
+            Ok(text) => self.composer.set(text.trim_end()),
+            Err(error) => {
+                anyhow::bail!(t!("What you wrote is in {}, but: {}", path.keep()?.display(), error))
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn update(&mut self) -> Result<()> {
+        let mut update = process::command(std::env::current_exe()?, &Environment::new(&self.settings));
+        update.arg("update");
+        self.flush()?;
+        let status = self.screen.lend(async { update.status().await }).await??;
+        ensure!(status.success(), t!("The update failed."));
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Earlier prompts, kept across conversations in `store/history.jsonl`.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Dirs;
+
+const VERSION: u32 = 1;
+/// How much of the file's end is searched and walked.
+const RECALLED_BYTES: u64 = 2 << 20;
+const MAX_PROMPT_BYTES: usize = 100_000;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    text: String,
+}
+
+pub struct History {
+    dirs: Dirs,
+    /// `None` keeps no file.
+    max_bytes: Option<u64>,
+    /// Oldest first. Read on first use.
+    prompts: Option<Vec<String>>,
+    /// The prompt that is recalled, and the draft that it displaced.
+    walk: Option<(usize, String)>,
+}
+
+impl History {
+    pub fn new(dirs: Dirs, max_bytes: Option<u64>) -> Self {
+        Self { dirs, max_bytes, prompts: max_bytes.is_none().then(Vec::new), walk: None }
+    }
+
+    pub fn add(&mut self, text: &str) -> io::Result<()> {
+        self.walk = None;
+        if text.trim().is_empty() || text.len() > MAX_PROMPT_BYTES {
+            return Ok(());
+        }
+        if let Some(prompts) = &mut self.prompts {
+            prompts.retain(|earlier| earlier != text);
+            prompts.push(text.to_owned());
+        }
+        let Some(max_bytes) = self.max_bytes else { return Ok(()) };
+        let mut file = self.open()?;
+        let record = serde_json::to_string(&Record { version: VERSION, text: text.to_owned() })?;
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(format!("{record}\n").as_bytes())?;
+        if file.metadata()?.len() > max_bytes {
+            let kept = whole_lines_at_end(&mut file, max_bytes / 4 * 3)?;
+            file.rewind()?;
+            file.write_all(&kept)?;
+            file.set_len(kept.len() as u64)?;
+        }
+        Ok(())
+    }
+
+    /// Oldest first, each once.
+    pub fn prompts(&mut self) -> &[String] {
+        if self.prompts.is_none() {
+            let bytes = self
+                .open()
+                .and_then(|mut file| whole_lines_at_end(&mut file, RECALLED_BYTES))
+                .unwrap_or_default();
+            let records = bytes
+                .rsplit(|byte| *byte == b'\n')
+                .filter_map(|line| serde_json::from_slice::<Record>(line).ok());
+            let mut seen = std::collections::HashSet::new();
+            let mut prompts: Vec<_> =
+                records.map(|record| record.text).filter(|text| seen.insert(text.clone())).collect();
+            prompts.reverse();
+            self.prompts = Some(prompts);
+        }
+        self.prompts.as_deref().unwrap_or_default()
+    }
+
+    pub fn older(&mut self, draft: String) -> Option<String> {
+        let place = self.walk.as_ref().map(|walk| walk.0);
+        let index = place.unwrap_or(self.prompts().len()).checked_sub(1)?;
+        self.walk.get_or_insert((index, draft)).0 = index;
+        self.prompts().get(index).cloned()
+    }
+
+    pub fn newer(&mut self) -> Option<String> {
+        let (index, draft) = self.walk.take()?;
+        let Some(prompt) = self.prompts().get(index + 1).cloned() else { return Some(draft) };
+        self.walk = Some((index + 1, draft));
+        Some(prompt)
+    }
+
+    /// Locked, since every running deepcode shares it.
+    fn open(&self) -> io::Result<File> {
+        self.dirs.create_store()?;
+        let path = self.dirs.store.join("history.jsonl");
+        let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
+        file.lock()?;
+        Ok(file)
+    }
+}
+
+fn whole_lines_at_end(file: &mut File, bytes: u64) -> io::Result<Vec<u8>> {
+    let start = file.metadata()?.len().saturating_sub(bytes);
+    file.seek(SeekFrom::Start(start))?;
+    let mut end = Vec::new();
+    file.take(bytes).read_to_end(&mut end)?;
+    if start > 0 {
+        end.drain(..end.iter().position(|byte| *byte == b'\n').map_or(end.len(), |at| at + 1));
+    }
+    Ok(end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_is_trimmed_from_its_oldest_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let dirs =
+            Dirs { config: folder.path().into(), store: folder.path().join("store"), ..Dirs::default() };
+        let mut history = History::new(dirs.clone(), Some(400));
+        (0..50).for_each(|number| history.add(&format!("line\n{number}")).unwrap());
+        assert!(dirs.store.join("history.jsonl").metadata().unwrap().len() <= 400);
+
+        let mut history = History::new(dirs, Some(400));
+        assert_eq!(history.older("draft".into()).unwrap(), "line\n49");
+        assert_eq!(history.older("line\n49".into()).unwrap(), "line\n48");
+        assert_eq!(history.newer().unwrap(), "line\n49");
+        assert_eq!(history.newer().unwrap(), "draft");
+    }
+}

@@ -1,0 +1,248 @@
+//! The draft: its text, pictures, skills, completion and history.
+
+mod completion;
+pub mod field;
+mod finder;
+mod history;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use completion::Completion;
+use field::Field;
+use history::History;
+use tokio::task::JoinSet;
+
+use super::language::t;
+use super::screen::{Frame, Key};
+use super::text::{Line, gap, hang};
+use super::theme::Role;
+use crate::agent::{Attachment, Prompt};
+use crate::images;
+use crate::settings::Dirs;
+use crate::workspace::clipboard::{self, Pasted};
+
+const PROMPT: &str = "» ";
+
+/// What a thread brought back for the draft.
+enum Fetched {
+    Picture(Attachment),
+    Text(String),
+}
+
+pub struct Composer {
+    field: Field,
+    pictures: Vec<Attachment>,
+    skills: Vec<String>,
+    completion: Completion,
+    history: History,
+    fetching: JoinSet<Result<Fetched>>,
+    /// Enter was pressed before a picture had arrived.
+    send_when_ready: bool,
+    dirs: Dirs,
+}
+
+impl Composer {
+    pub fn new(dirs: Dirs, history_bytes: Option<u64>) -> Self {
+        Self {
+            field: Field::default(),
+            pictures: Vec::new(),
+            skills: Vec::new(),
+            completion: Completion::default(),
+            history: History::new(dirs.clone(), history_bytes),
+            fetching: JoinSet::new(),
+            send_when_ready: false,
+            dirs,
+        }
+    }
+
+    pub fn keep_history(&mut self, bytes: Option<u64>) {
+        self.history = History::new(self.dirs.clone(), bytes);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.field.is_empty() && self.pictures.is_empty() && self.fetching.is_empty()
+    }
+
+    pub fn text(&self) -> String {
+        self.field.text()
+    }
+
+    pub fn skills(&self) -> &[(String, String)] {
+        &self.completion.skills
+    }
+
+    pub fn offer_skills(&mut self, skills: Vec<(String, String)>) {
+        self.completion.skills = skills;
+    }
+
+    /// Loads the skill with the next prompt, or no longer does.
+    pub fn toggle_skill(&mut self, name: String) {
+        match self.skills.iter().position(|known| *known == name) {
+            Some(index) => drop(self.skills.remove(index)),
+            None => self.skills.push(name),
+        }
+    }
+
+    pub fn earlier_prompts(&mut self) -> &[String] {
+        self.history.prompts()
+    }
+
+    /// Text that was not typed opens no list.
+    pub fn set(&mut self, text: &str) {
+        self.field.set(text);
+        self.completion.update(&self.field, &self.dirs);
+        self.completion.close();
+    }
+
+    /// Puts a prompt back, before whatever is in the draft.
+    pub fn restore(&mut self, prompt: Prompt) {
+        let draft = self.text();
+        self.set(&if draft.is_empty() { prompt.text } else { format!("{}\n{draft}", prompt.text) });
+        self.pictures.splice(0..0, prompt.pictures);
+        self.skills.extend(prompt.skills);
+    }
+
+    pub fn clear(&mut self) {
+        self.set("");
+        self.drop_attachments();
+    }
+
+    /// Whether there were any.
+    pub fn drop_attachments(&mut self) -> bool {
+        let any = !self.pictures.is_empty() || !self.skills.is_empty() || !self.fetching.is_empty();
+        (self.pictures, self.skills, self.fetching) = Default::default();
+        any
+    }
+
+    /// Empties the text and remembers it.
+    pub fn take_text(&mut self) -> std::io::Result<()> {
+        let text = std::mem::take(&mut self.field).text();
+        self.completion.update(&self.field, &self.dirs);
+        self.history.add(text.trim())
+    }
+
+    /// Takes the pictures and skills with it.
+    pub fn prompt(&mut self) -> Prompt {
+        let text = self.text().trim().to_owned();
+        let (pictures, skills) = (std::mem::take(&mut self.pictures), std::mem::take(&mut self.skills));
+        Prompt { text, pictures, skills, ..Prompt::default() }
+    }
+
+    /// False while a paste is on its way; `changed` then says when to send.
+    pub fn is_ready(&mut self) -> bool {
+        self.send_when_ready = !self.fetching.is_empty();
+        !self.send_when_ready
+    }
+
+    pub fn insert(&mut self, text: &str) {
+        self.field.insert(text);
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        let is_picture = |path: &PathBuf| images::is_picture_name(path);
+        let in_prompt = !self.field.before_caret().starts_with(['!', '/']);
+        let dropped = in_prompt.then(|| clipboard::dropped_paths(text, &self.dirs.cwd)).flatten();
+        match dropped.filter(|paths| paths.iter().all(is_picture)) {
+            Some(paths) => paths.into_iter().for_each(|path| {
+                self.fetching.spawn_blocking(move || Attachment::from_file(&path).map(Fetched::Picture));
+            }),
+            // Some terminals send an empty paste when the clipboard holds a picture.
+            None if text.is_empty() => self.read_clipboard(),
+            None => self.field.paste(text),
+        }
+        self.completion.update(&self.field, &self.dirs);
+    }
+
+    fn read_clipboard(&mut self) {
+        let name = format!("clipboard-{}", self.pictures.len() + self.fetching.len() + 1);
+        self.fetching.spawn_blocking(move || match clipboard::paste()? {
+            Pasted::Picture(bytes) => Attachment::new(name, bytes).map(Fetched::Picture),
+            Pasted::Text(text) => Ok(Fetched::Text(text)),
+        });
+    }
+
+    /// Resolves when work on another thread has changed the draft, or failed. True if the draft is now
+    /// to be sent. Cancel safe.
+    pub async fn changed(&mut self) -> Result<bool> {
+        let fetched = tokio::select! {
+            () = self.completion.changed() => return Ok(false),
+            Some(fetched) = self.fetching.join_next() => fetched,
+        };
+        let send = std::mem::take(&mut self.send_when_ready);
+        match fetched?? {
+            Fetched::Picture(picture) => self.pictures.push(picture),
+            Fetched::Text(text) => {
+                if !text.is_empty() {
+                    self.paste(&text);
+                }
+                // Text that the user has not seen is never sent.
+                return Ok(false);
+            }
+        }
+        Ok(send && self.is_ready())
+    }
+
+    /// Whether the key was used. Enter is, where it only completes a word; Up and Down are not, at the edges.
+    pub fn key(&mut self, key: Key, width: usize) -> bool {
+        self.send_when_ready = false;
+        let listing = self.completion.is_open();
+        let used = match key {
+            Key::ESC if listing => {
+                self.completion.close();
+                true
+            }
+            Key::TAB | Key::ENTER if listing => !self.completion.accept(&mut self.field) || key == Key::TAB,
+            Key::UP | Key::DOWN if listing => self.completion.list.key(key),
+            Key::UP => self.field.move_row(-1, Field::room(2, width)),
+            Key::DOWN => self.field.move_row(1, Field::room(2, width)),
+            Key::Ctrl('o') => self.field.unfold(),
+            Key::Ctrl('v') | Key::Alt('v') => {
+                self.read_clipboard();
+                true
+            }
+            key => self.field.key(key),
+        };
+        self.completion.update(&self.field, &self.dirs);
+        used
+    }
+
+    pub fn recall(&mut self, key: Key) {
+        let recalled =
+            if key == Key::UP { self.history.older(self.field.text()) } else { self.history.newer() };
+        recalled.into_iter().for_each(|text| self.set(&text));
+    }
+
+    pub fn draw(&self, hint: &str, width: usize, height: usize) -> Frame {
+        let role = if self.field.before_caret().starts_with('!') { Role::Attention } else { Role::You };
+        let mut draft = self.field.draw(role.bold(PROMPT), width, height);
+        if let Some(row) = draft.rows.first_mut().filter(|_| self.field.is_empty()) {
+            row.spans.push(Role::Detail.span(hint));
+        }
+        let mut frame = Frame::from(self.chips(width));
+        frame.append(draft);
+        frame
+    }
+
+    /// The list that takes the footer's place, if one is open.
+    pub fn list(&self, width: usize, height: usize) -> Option<Vec<Line>> {
+        self.completion.is_open().then(|| self.completion.rows(width, height))
+    }
+
+    fn chips(&self, width: usize) -> Vec<Line> {
+        let picture = |picture: &Attachment| {
+            let (width, height) = picture.prepared.original;
+            let name = picture.name.rsplit(['/', '\\']).next().unwrap_or_default();
+            format!("[{name} {width}x{height} {} KB] ", picture.prepared.bytes.len().div_ceil(1_000))
+        };
+        let chips =
+            self.pictures.iter().map(picture).chain(self.skills.iter().map(|name| t!("[skill {}] ", name)));
+        let mut spans: Vec<_> = chips.map(|chip| Role::You.span(chip)).collect();
+        spans.extend((!self.fetching.is_empty()).then(|| Role::Detail.span(t!("[pasting…] "))));
+        if spans.is_empty() {
+            return Vec::new();
+        }
+        spans.push(Role::Detail.span(t!("Ctrl+X drop")));
+        hang(vec![gap(2)], spans, width)
+    }
+}

@@ -1,0 +1,94 @@
+//! Numbered answers to a question.
+//!
+//! Invariant: typing never answers. Digits and arrows only move the cursor, and Enter counts only once
+//! the question has had the keyboard for a moment.
+
+use std::time::{Duration, Instant};
+
+use super::list::Item;
+use crate::tui::screen::Key;
+use crate::tui::text::{Line, gap, hang, line};
+use crate::tui::theme::Role;
+
+const GUARD: Duration = Duration::from_millis(400);
+
+pub struct Choices {
+    items: Vec<Item>,
+    pub cursor: usize,
+    /// One for each item that can be ticked.
+    ticked: Vec<bool>,
+    guarded_since: Instant,
+}
+
+pub enum Pressed {
+    Confirmed,
+    Used,
+    Other,
+}
+
+impl Choices {
+    pub fn new(items: Vec<Item>, cursor: usize, tickable: usize) -> Self {
+        Self { items, cursor, ticked: vec![false; tickable], guarded_since: Instant::now() }
+    }
+
+    pub fn is_on_last(&self) -> bool {
+        self.cursor + 1 == self.items.len()
+    }
+
+    pub fn can_tick(&self) -> bool {
+        !self.ticked.is_empty()
+    }
+
+    /// The ticked items, else the one at the cursor.
+    pub fn chosen(&self) -> Vec<usize> {
+        let ticked: Vec<usize> = (0..self.ticked.len()).filter(|index| self.ticked[*index]).collect();
+        if ticked.is_empty() { vec![self.cursor] } else { ticked }
+    }
+
+    pub fn press(&mut self, key: Key) -> Pressed {
+        let count = self.items.len().max(1);
+        match key {
+            // An Enter that is held down keeps the guard up.
+            Key::ENTER if self.guarded_since.elapsed() < GUARD => self.guarded_since = Instant::now(),
+            Key::ENTER => return Pressed::Confirmed,
+            Key::UP | Key::LEFT => self.cursor = (self.cursor + count - 1) % count,
+            Key::DOWN | Key::RIGHT => self.cursor = (self.cursor + 1) % count,
+            Key::Char(' ') if self.cursor < self.ticked.len() => self.ticked[self.cursor] ^= true,
+            Key::Char(digit @ '1'..='9') if (digit as usize - '1' as usize) < count => {
+                self.cursor = digit as usize - '1' as usize;
+            }
+            _ => return Pressed::Other,
+        }
+        Pressed::Used
+    }
+
+    /// On one row where they fit, else one below the other, in at most about `height` rows.
+    pub fn rows(&self, active: bool, width: usize, height: usize) -> Vec<Line> {
+        let role = |index| match (active, index == self.cursor) {
+            (false, _) => Role::Detail,
+            (true, true) => Role::Attention,
+            (true, false) => Role::Plain,
+        };
+        let beside = |(index, item): (usize, &Item)| {
+            let (open, close) = if active && index == self.cursor { ('[', ']') } else { (' ', ' ') };
+            role(index).span(format!(" {open}{} {}{close}", index + 1, item.label))
+        };
+        let row: Line = self.items.iter().enumerate().map(beside).collect();
+        if row.width() <= width && !self.can_tick() && self.items.iter().all(|item| item.detail.is_empty()) {
+            return vec![row];
+        }
+        let (mut rows, mut cursor_end) = (Vec::new(), 0);
+        for (index, item) in self.items.iter().enumerate() {
+            let sign = if active && index == self.cursor { '»' } else { ' ' };
+            let tick = self.ticked.get(index).map_or("", |ticked| if *ticked { "[x] " } else { "[ ] " });
+            let body = vec![role(index).span(&item.label), gap(2), Role::Detail.span(&item.detail)];
+            rows.extend(hang(vec![role(index).span(format!("{sign} {} {tick}", index + 1))], body, width));
+            cursor_end = if index == self.cursor { rows.len() } else { cursor_end };
+        }
+        if rows.len() > height {
+            rows = rows.into_iter().skip(cursor_end.saturating_sub(height)).take(height).collect();
+            rows.push(line([gap(2), Role::Detail.span(format!("{}/{}", self.cursor + 1, self.items.len()))]));
+        }
+        rows
+    }
+}

@@ -1,0 +1,65 @@
+//! A list that typing narrows.
+
+use super::hint;
+use super::list::{Item, List};
+use crate::tui::composer::field::Field;
+use crate::tui::language::t;
+use crate::tui::screen::{Frame, Input, Key, Size};
+use crate::tui::theme::Role;
+
+const ROWS: usize = 10;
+
+pub struct Picker {
+    pub list: List,
+    title: String,
+    filter: Field,
+}
+
+pub enum Picked {
+    Item(usize),
+    Nothing,
+}
+
+impl Picker {
+    pub fn new(title: String, items: Vec<Item>) -> Self {
+        Self { list: List::new(items), title, filter: Field::default() }
+    }
+
+    /// Keeps the filter.
+    pub fn replace(&mut self, items: Vec<Item>) {
+        self.list = List::new(items);
+        self.list.filter(&self.filter.text());
+    }
+
+    /// `None` while it stays open.
+    pub fn take(&mut self, input: &Input) -> Option<Picked> {
+        match input {
+            Input::Key(Key::ESC | Key::Ctrl('c')) => return Some(Picked::Nothing),
+            Input::Key(Key::ENTER) => return self.list.index().map(Picked::Item),
+            Input::Key(key) if self.list.key(*key) => {}
+            input if self.filter.take_line(input) => self.list.filter(&self.filter.text()),
+            _ => {}
+        }
+        None
+    }
+
+    /// The title and filter, then at most `rows` items.
+    pub fn head(&self, width: usize, rows: usize) -> Frame {
+        let mut frame = self.filter.draw(Role::Strong.span(format!("{}  ", self.title)), width, 1);
+        if self.filter.is_empty() {
+            frame.rows[0].spans.push(Role::Detail.span(t!("type to filter")));
+        }
+        frame.rows.extend(if self.list.is_empty() {
+            hint(&t!("Nothing matches."), width)
+        } else {
+            self.list.rows(width, rows)
+        });
+        frame
+    }
+
+    pub fn draw(&self, keys: &str, size: Size) -> Frame {
+        let mut frame = self.head(size.width, size.height.saturating_sub(5).clamp(1, ROWS));
+        frame.rows.extend(hint(keys, size.width));
+        frame
+    }
+}

@@ -1,0 +1,306 @@
+//! The engine's open questions, one at a time. A draft keeps the keyboard until it is sent, cleared or left.
+
+use std::collections::VecDeque;
+
+use super::choices::{Choices, Pressed};
+use super::hint;
+use super::list::Item;
+use crate::agent::{Answer, Call, Question};
+use crate::permissions::{Part, Verdict};
+use crate::tools::Kind;
+use crate::tui::composer::field::Field;
+use crate::tui::feed::{Entry, MARGIN, head, verb};
+use crate::tui::language::{phrase, t};
+use crate::tui::screen::{Frame, Input, Key, Size};
+use crate::tui::text::{Line, cut, diff, gap, hang, hidden, line, markdown, paragraphs};
+use crate::tui::theme::Role;
+use crate::workspace::FileDiff;
+
+const DIFF_ROWS: usize = 20;
+
+#[derive(Default)]
+pub struct Questions {
+    open: VecDeque<Open>,
+    has_keyboard: bool,
+    /// Digits and spaces that moved the cursor. If a letter follows, they were the start of a message.
+    typed: String,
+}
+
+struct Open {
+    id: u64,
+    asker: Option<String>,
+    question: Question,
+    choices: Choices,
+    /// A reason or an answer being typed.
+    reply: Option<Field>,
+}
+
+pub enum Taken {
+    Answered(u64, Answer),
+    Used,
+    /// The input is not for the question; this text goes to the draft before it.
+    Passed(String),
+}
+
+impl Questions {
+    pub fn is_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn has_keyboard(&self) -> bool {
+        self.has_keyboard && self.is_open()
+    }
+
+    /// Gives back a long body, such as a plan, which belongs in the ledger.
+    pub fn ask(&mut self, id: u64, asker: Option<String>, mut question: Question) -> Option<Entry> {
+        let choices = choices(&question);
+        let page = match &mut question {
+            Question::Choice { body, .. } if body.len() > 400 || body.trim().contains('\n') => {
+                Some(std::mem::take(body))
+            }
+            _ => None,
+        };
+        self.has_keyboard &= self.is_open();
+        self.open.push_back(Open { id, asker, question, choices, reply: None });
+        page.map(Entry::Page)
+    }
+
+    pub fn withdraw(&mut self, id: u64) {
+        if self.open.front().is_some_and(|open| open.id == id) {
+            self.has_keyboard = false;
+        }
+        self.open.retain(|open| open.id != id);
+    }
+
+    /// Called whenever the draft is empty, and on Tab.
+    pub fn take_keyboard(&mut self) {
+        if !self.has_keyboard {
+            self.open.iter_mut().take(1).for_each(Open::reset);
+            (self.has_keyboard, self.typed) = (true, String::new());
+        }
+    }
+
+    /// Something else is in view, so the question must win the keyboard anew.
+    pub fn hide(&mut self) {
+        self.has_keyboard = false;
+    }
+
+    pub fn refuse(&mut self) -> Option<(u64, Answer)> {
+        let id = self.open.front()?.id;
+        self.withdraw(id);
+        Some((id, Answer::Refuse(String::new())))
+    }
+
+    pub fn take(&mut self, input: &Input) -> Taken {
+        let Some(open) = self.open.front_mut().filter(|_| self.has_keyboard) else {
+            return Taken::Passed(String::new());
+        };
+        let answer = match (&mut open.reply, input) {
+            (Some(_), Input::Key(Key::ESC)) => {
+                open.reply = None;
+                None
+            }
+            (Some(reply), Input::Key(Key::ENTER)) => match (&open.question, reply.text().trim().to_owned()) {
+                (Question::Approval { .. }, reason) => Some(Answer::Refuse(reason)),
+                (Question::Choice { .. }, text) => (!text.is_empty()).then_some(Answer::Text(text)),
+            },
+            (Some(_), Input::Key(Key::Ctrl('c' | 'o' | 'z'))) => return Taken::Passed(String::new()),
+            (Some(reply), Input::Paste(text)) => {
+                reply.paste(text);
+                None
+            }
+            (Some(reply), Input::Key(key)) => {
+                reply.key(*key);
+                None
+            }
+            (None, Input::Key(key)) => match (open.choices.press(*key), *key) {
+                (Pressed::Confirmed, _) => open.confirm(),
+                (Pressed::Used, Key::Char(c)) => {
+                    self.typed.push(c);
+                    None
+                }
+                (Pressed::Used, _) => {
+                    self.typed.clear();
+                    None
+                }
+                (Pressed::Other, Key::TAB) => {
+                    self.has_keyboard = false;
+                    None
+                }
+                (Pressed::Other, Key::ESC | Key::Ctrl('c' | 'o' | 'z' | 'l')) => {
+                    return Taken::Passed(String::new());
+                }
+                (Pressed::Other, _) => return self.pass(),
+            },
+            (None, Input::Paste(_)) => return self.pass(),
+            (_, Input::Focus(_) | Input::Resize) => None,
+        };
+        let id = open.id;
+        answer.map_or(Taken::Used, |answer| {
+            self.withdraw(id);
+            Taken::Answered(id, answer)
+        })
+    }
+
+    fn pass(&mut self) -> Taken {
+        self.has_keyboard = false;
+        Taken::Passed(std::mem::take(&mut self.typed))
+    }
+
+    /// What is asked, with nothing folded.
+    pub fn in_full(&self, width: usize) -> Vec<Line> {
+        self.open.front().map(|open| open.subject(width, usize::MAX)).unwrap_or_default()
+    }
+
+    pub fn draw(&self, size: Size) -> Frame {
+        let Some(open) = self.open.front() else { return Frame::default() };
+        let (width, active) = (size.width, self.has_keyboard && open.reply.is_none());
+        let mut below = Frame::from(open.choices.rows(active, width, (size.height * 2 / 3).max(1)));
+        if let Some(reply) = &open.reply {
+            below.append(reply.draw(Role::Attention.bold("  » "), width, 3));
+        }
+        let mut keys = match (self.has_keyboard, &open.reply) {
+            (false, _) => t!("Tab to answer · Esc refuse"),
+            (true, Some(_)) => t!("Enter send · Esc back"),
+            (true, None) if open.choices.can_tick() => t!("Space tick · Enter confirm · Esc refuse"),
+            (true, None) => t!("number or arrows, then Enter · Esc refuse"),
+        };
+        if self.open.len() > 1 {
+            keys += &t!(" · {} more waiting", self.open.len() - 1);
+        }
+        below.rows.extend(hint(&keys, width));
+        let mut frame = Frame::from(open.subject(width, size.height.saturating_sub(below.rows.len()).max(2)));
+        frame.append(below);
+        frame
+    }
+}
+
+fn choices(question: &Question) -> Choices {
+    match question {
+        Question::Approval { call, parts, always, .. } => {
+            let once = match call.kind {
+                Kind::Edit => t!("Apply"),
+                Kind::Run => t!("Run once"),
+                _ => t!("Allow once"),
+            };
+            let always = (!always.is_empty()).then(|| t!("Always allow {} here", always.join(", ")));
+            let labels = [Some(once), always, Some(t!("Refuse, and say why"))];
+            let items: Vec<Item> = labels.into_iter().flatten().map(|label| Item::new(label, "")).collect();
+            let undoable = parts.iter().all(|part| part.undoable || part.verdict == Verdict::Allow);
+            let cursor = if undoable { 0 } else { items.len() - 1 };
+            Choices::new(items, cursor, 0)
+        }
+        Question::Choice { options, multiple, free_text, .. } => {
+            let offered =
+                options.iter().map(|option| Item::new(phrase(&option.label), phrase(&option.description)));
+            let own = free_text.then(|| Item::new(t!("Type an answer"), ""));
+            Choices::new(offered.chain(own).collect(), 0, if *multiple { options.len() } else { 0 })
+        }
+    }
+}
+
+impl Open {
+    /// A digit that turned out to be typing must not leave the cursor on "always".
+    fn reset(&mut self) {
+        if self.reply.is_none() {
+            self.choices = choices(&self.question);
+        }
+    }
+
+    fn confirm(&mut self) -> Option<Answer> {
+        match &self.question {
+            Question::Approval { .. } | Question::Choice { free_text: true, .. }
+                if self.choices.is_on_last() =>
+            {
+                self.reply = Some(Field::default());
+                None
+            }
+            Question::Approval { .. } if self.choices.cursor == 0 => Some(Answer::Allow),
+            Question::Approval { .. } => Some(Answer::Always),
+            Question::Choice { .. } => Some(Answer::Chosen(self.choices.chosen())),
+        }
+    }
+
+    /// At most `height` rows.
+    fn subject(&self, width: usize, height: usize) -> Vec<Line> {
+        let sign = Role::Attention.bold("? ");
+        let mut rows: Vec<Line> =
+            self.asker.iter().flat_map(|name| hint(&t!("{} asks:", name), width)).collect();
+        match &self.question {
+            Question::Approval { call, parts, diff, .. } => {
+                let room = height.saturating_sub(rows.len());
+                rows.extend(approval(call, parts, diff.as_ref(), width, room));
+            }
+            Question::Choice { title, body, .. } => {
+                rows.extend(paragraphs(vec![sign], &phrase(title), Role::Strong, width));
+                let body = markdown::render(&phrase(body), width.saturating_sub(2));
+                rows.extend(body.into_iter().flat_map(|row| hang(vec![gap(2)], row.spans, width)));
+            }
+        }
+        fold(rows, height)
+    }
+}
+
+fn fold(mut rows: Vec<Line>, height: usize) -> Vec<Line> {
+    if rows.len() > height {
+        let more = rows.split_off(height.saturating_sub(1)).len();
+        rows.push(line([gap(MARGIN), hidden(more).patch_style(Role::Attention.style())]));
+    }
+    rows
+}
+
+fn approval(
+    call: &Call,
+    parts: &[Part],
+    change: Option<&FileDiff>,
+    width: usize,
+    height: usize,
+) -> Vec<Line> {
+    let (verb, subject) = verb(call.kind, &call.name, &call.subject);
+    let head = head(Role::Attention.bold("? "), &verb, Role::Attention);
+    let consequences = consequences(parts, width);
+    let mut rows = match change {
+        Some(change) => {
+            let counts = diff::counts(change.added, change.removed);
+            hang(head, [Role::Plain.span(subject), gap(2)].into_iter().chain(counts).collect(), width)
+        }
+        None => paragraphs(head, &subject, Role::Plain, width),
+    };
+    // Our code cannot see what such a tool does, so the user gets its arguments whole.
+    if call.kind == Kind::Other && call.arguments.as_object().is_some_and(|arguments| !arguments.is_empty()) {
+        rows.extend(paragraphs(vec![gap(MARGIN)], &format!("{:#}", call.arguments), Role::Detail, width));
+    }
+    if let Some(folder) = call.arguments["workdir"].as_str() {
+        rows.extend(paragraphs(vec![gap(MARGIN)], &t!("in {}", folder), Role::Detail, width));
+    }
+    // A long command must not push its consequences out of view.
+    let mut rows = fold(rows, height.saturating_sub(consequences.len()).max(height / 2));
+    rows.extend(consequences);
+    let room = if height > 1_000 { height } else { height.saturating_sub(rows.len() + 1).min(DIFF_ROWS) };
+    rows.extend(change.into_iter().flat_map(|change| diff::render(change, MARGIN, width, room)));
+    rows
+}
+
+fn consequences(parts: &[Part], width: usize) -> Vec<Line> {
+    let name = |part: &Part| cut(Role::Plain.span(&part.text).into(), width.saturating_sub(MARGIN) * 2 / 5);
+    let column = parts.iter().map(|part| name(part).width()).max().unwrap_or(0);
+    let row = |part: &Part| {
+        let mut reasons: Vec<String> = part.reasons.iter().map(|reason| phrase(reason)).collect();
+        reasons.extend((!part.undoable).then(|| t!("cannot be undone")));
+        let said = match part.verdict {
+            Verdict::Allow => Role::Detail.span(t!("allowed")),
+            _ if part.undoable => Role::Detail.span(reasons.join("; ")),
+            _ => Role::Attention.span(reasons.join("; ")),
+        };
+        match parts.len() {
+            1 if said.content.is_empty() => Vec::new(),
+            1 => hang(vec![gap(MARGIN)], vec![said], width),
+            _ => {
+                let name = name(part);
+                let spare = gap(column - name.width() + 2);
+                hang([gap(MARGIN)].into_iter().chain(name.spans).chain([spare]).collect(), vec![said], width)
+            }
+        }
+    };
+    parts.iter().flat_map(row).collect()
+}

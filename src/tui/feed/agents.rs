@@ -1,0 +1,117 @@
+//! Subagents: a live line for each, and a transcript that outlasts it.
+
+use std::time::Instant;
+
+use super::{Entry, Feed, MARGIN, head, spinner};
+use crate::agent::Event;
+use crate::tui::language::t;
+use crate::tui::text::{Line, duration, gap, line};
+use crate::tui::theme::Role;
+
+const ROWS: usize = 6;
+const KEPT_ENDED: usize = 20;
+const TRANSCRIPT_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Agents(Vec<Agent>);
+
+pub struct Agent {
+    pub id: String,
+    pub title: String,
+    pub feed: Feed,
+    background: bool,
+    steps: usize,
+    /// `None` once it has ended.
+    since: Option<Instant>,
+}
+
+impl Agents {
+    pub fn all(&self) -> &[Agent] {
+        &self.0
+    }
+
+    pub fn any_running(&self) -> bool {
+        self.0.iter().any(|agent| agent.since.is_some())
+    }
+
+    /// Gives back what the main feed should show.
+    pub fn follow(&mut self, event: Event) -> Option<Entry> {
+        match event {
+            Event::SubagentStarted { id, name, description, background } => {
+                self.0.retain(|agent| agent.id != id);
+                if self.0.iter().filter(|agent| agent.since.is_none()).count() >= KEPT_ENDED {
+                    self.0.remove(self.0.iter().position(|agent| agent.since.is_none())?);
+                }
+                let (title, mut feed) = (format!("{name}: {description}"), Feed::new(TRANSCRIPT_BYTES));
+                feed.follow(Event::TurnStarted);
+                self.0.push(Agent { id, title, feed, background, steps: 0, since: Some(Instant::now()) });
+            }
+            Event::Subagent { event, .. } if is_about_agent(&event) => return self.follow(*event),
+            Event::Subagent { id, event } => {
+                let agent = self.0.iter_mut().find(|agent| agent.id == id)?;
+                agent.steps += usize::from(matches!(*event, Event::ToolStarted(_)));
+                agent.feed.follow(*event);
+                agent.feed.take_unprinted();
+            }
+            Event::SubagentEnded { id, failed } => {
+                let agent = self.0.iter_mut().find(|agent| agent.id == id)?;
+                let elapsed = duration(agent.since.take()?.elapsed());
+                agent.feed.turn = None;
+                let (outcome, role) =
+                    if failed { (t!("failed"), Role::Failed) } else { (t!("done"), Role::Detail) };
+                let rest =
+                    vec![Role::Plain.span(&agent.title), role.span(format!("  {outcome} · {elapsed}"))];
+                return agent.background.then(|| Entry::Mark(t!("agent"), Role::Strong, rest));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    pub fn rows(&self) -> Vec<Line> {
+        let running: Vec<_> = self.0.iter().filter_map(|agent| Some((agent, agent.since?))).collect();
+        let row = |(agent, since): &(&Agent, Instant)| {
+            let facts =
+                t!("  {} · calls: {} · {}", duration(since.elapsed()), agent.steps, agent.feed.gist());
+            let rest = [Role::Plain.span(&agent.title), Role::Detail.span(facts)];
+            line(head(spinner(), &t!("agent"), Role::Strong).into_iter().chain(rest))
+        };
+        let mut rows: Vec<Line> = running.iter().take(ROWS).map(row).collect();
+        if running.len() > ROWS {
+            rows.push(line([gap(MARGIN), Role::Detail.span(t!("and {} more", running.len() - ROWS))]));
+        }
+        if !rows.is_empty() {
+            rows.push(line([gap(MARGIN), Role::Detail.span(t!("Ctrl+O, then Right, opens each"))]));
+        }
+        rows
+    }
+}
+
+pub fn is_about_agent(event: &Event) -> bool {
+    matches!(event, Event::SubagentStarted { .. } | Event::Subagent { .. } | Event::SubagentEnded { .. })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tui::text::plain;
+
+    #[test]
+    fn a_subagent_has_a_line_while_it_runs_and_a_transcript_afterwards() {
+        let mut agents = Agents::default();
+        let id = || "a1".to_owned();
+        let inside = |event| Event::Subagent { id: id(), event: Box::new(event) };
+        let (name, description) = ("explore".into(), "find the tax code".into());
+        agents.follow(Event::SubagentStarted { id: id(), name, description, background: true });
+        agents.follow(inside(Event::Reasoning("Hm.".into())));
+        assert!(plain(&agents.rows()).contains("agent  explore: find the tax code  0s · calls: 0 · think"));
+        agents.follow(inside(Event::Replied {
+            text: "In tax.py.".into(),
+            reasoning: "Hm.".into(),
+            has_calls: false,
+        }));
+        assert!(agents.follow(Event::SubagentEnded { id: id(), failed: false }).is_some());
+        assert!(agents.rows().is_empty());
+        assert_eq!(agents.all()[0].feed.last_answer(), Some("In tax.py."));
+    }
+}

@@ -1,0 +1,46 @@
+//! The lines that close a turn or an undo.
+
+use super::Entry;
+use crate::agent::{Level, Outcome, TurnEnd};
+use crate::tui::language::{phrase, t};
+use crate::tui::text::{Span, count_files, diff, duration, gap};
+use crate::tui::theme::Role;
+use crate::undo::Restored;
+
+/// The user's own command, which asks no model, needs no closing line.
+pub fn of_turn(end: TurnEnd, asked_model: bool) -> Vec<Entry> {
+    let (verb, role, cause) = match end.outcome {
+        Outcome::Done if !asked_model => return Vec::new(),
+        Outcome::Done => (t!("done"), Role::Detail, None),
+        Outcome::Interrupted => (t!("stop"), Role::Attention, None),
+        Outcome::Limit(cause) => (t!("limit"), Role::Attention, Some((Level::Warning, cause))),
+        Outcome::Unmet(cause) => (t!("unmet"), Role::Attention, Some((Level::Warning, cause))),
+        Outcome::Failed(cause) => (t!("failed"), Role::Failed, Some((Level::Error, cause))),
+    };
+    let mut facts = vec![Role::Detail.span(duration(end.elapsed))];
+    if !end.files.is_empty() {
+        let (added, removed) =
+            end.files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
+        facts.extend([fact(&count_files(end.files.len())), gap(1)]);
+        facts.extend(diff::counts(added, removed));
+    }
+    facts.extend((end.spend.requests > 0).then(|| fact(&end.spend.to_string())));
+    facts.extend((!end.files.is_empty()).then(|| fact("/undo")));
+    facts.extend((role != Role::Detail && asked_model).then(|| fact("/continue")));
+    let cause = cause.map(|(level, cause)| Entry::Notice(level, phrase(&cause)));
+    cause.into_iter().chain([Entry::Mark(verb, role, facts)]).collect()
+}
+
+/// `reverse` is the command that takes it back.
+pub fn of_undo(verb: String, prompts: usize, files: Restored, reverse: &str) -> Vec<Entry> {
+    let turns = if prompts == 1 { t!("1 turn") } else { t!("{} turns", prompts) };
+    let what = Role::Plain.span(format!("{turns} · {}", count_files(files.restored.len())));
+    let left = files.left.into_iter().map(|(path, reason)| {
+        Entry::Notice(Level::Warning, t!("{} was left as it is: {}", path.display(), phrase(&reason)))
+    });
+    [Entry::Mark(verb, Role::Attention, vec![what, fact(reverse)])].into_iter().chain(left).collect()
+}
+
+fn fact(text: &str) -> Span {
+    Role::Detail.span(format!(" · {text}"))
+}

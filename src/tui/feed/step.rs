@@ -1,0 +1,212 @@
+//! A finished call in the ledger: verb first, outcome last. Success takes a line; failure shows its evidence.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::Fold;
+use crate::tools::{Detail, Kind, Todo, TodoStatus};
+use crate::tui::language::{phrase, t};
+use crate::tui::text::{
+    Line, Span, count_lines, cut, diff, duration, gap, hang, hidden, line, pad, paragraphs,
+};
+use crate::tui::theme::Role;
+
+/// The column at which text starts, after the sign and the verb.
+pub const MARGIN: usize = 9;
+const EVIDENCE_ROWS: usize = 5;
+const OWN_COMMAND_ROWS: usize = 40;
+const DIFF_ROWS: usize = 20;
+
+pub struct Step {
+    pub kind: Kind,
+    pub name: String,
+    pub subject: String,
+    pub text: String,
+    pub failed: bool,
+    pub detail: Detail,
+    pub elapsed: Duration,
+    /// Run with `!`, for the sake of its output.
+    pub by_user: bool,
+}
+
+/// The verb and the subject of a call.
+pub fn verb(kind: Kind, name: &str, subject: &str) -> (String, String) {
+    let verb = match kind {
+        Kind::Read | Kind::Search => t!("look"),
+        Kind::Edit => t!("edit"),
+        Kind::Run => t!("run"),
+        Kind::Web => t!("web"),
+        Kind::Plan => t!("plan"),
+        Kind::Agent => t!("agent"),
+        Kind::Other => return (t!("tool"), format!("{name} {subject}").trim_end().to_owned()),
+    };
+    let subject = match kind {
+        Kind::Search => format!("\"{subject}\""),
+        Kind::Run if name != "bash" => format!("{name} {subject}"),
+        _ => subject.to_owned(),
+    };
+    (verb, subject)
+}
+
+/// `sign` takes two cells.
+pub fn head(sign: Span, verb: &str, role: Role) -> Vec<Span> {
+    vec![sign, role.span(pad(verb, MARGIN - 3) + " ")]
+}
+
+/// Lines of output as a terminal would have left them: no colour codes, and a progress line's last state.
+pub fn output_lines(output: &str) -> impl DoubleEndedIterator<Item = Span> {
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("\x1b\\[[0-9;?]*[A-Za-z]").expect("it is valid"));
+    output.trim_end().lines().map(|text| {
+        let text = text.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
+        if text.contains('\x1b') {
+            Role::Plain.span(ESCAPE.replace_all(text, ""))
+        } else {
+            Role::Plain.span(text)
+        }
+    })
+}
+
+pub fn todo_row(todo: &Todo) -> Vec<Span> {
+    let (mark, role) = match todo.status {
+        TodoStatus::Completed => ("[x] ", Role::Detail),
+        TodoStatus::InProgress => ("[>] ", Role::Strong),
+        TodoStatus::Pending => ("[ ] ", Role::Plain),
+    };
+    vec![gap(MARGIN), role.span(mark), role.span(&todo.content)]
+}
+
+pub fn todo_progress(todos: &[Todo]) -> String {
+    t!("{} of {} done", todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count(), todos.len())
+}
+
+impl Step {
+    /// Adjacent ones share a line.
+    pub fn is_look(&self) -> bool {
+        matches!(self.kind, Kind::Read | Kind::Search) && !self.failed
+    }
+
+    pub fn has_diff(&self) -> bool {
+        matches!(self.detail, Detail::Diff(_))
+    }
+
+    pub fn bytes(&self) -> usize {
+        let change = if let Detail::Diff(change) = &self.detail { diff::bytes(change) } else { 0 };
+        self.subject.len() + self.text.len() + change
+    }
+
+    /// Its part of a shared line.
+    pub fn brief(&self) -> Vec<Span> {
+        let mut spans = vec![Role::Plain.span(verb(self.kind, &self.name, &self.subject).1)];
+        if let (Kind::Search, Detail::Summary(summary)) = (self.kind, &self.detail) {
+            spans.push(Role::Detail.span(format!(" {}", phrase(summary))));
+        }
+        spans
+    }
+
+    pub fn render(&self, width: usize, fold: Fold) -> Vec<Line> {
+        let (verb, subject) = verb(self.kind, &self.name, &self.subject);
+        let head = head(gap(2), &verb, if self.failed { Role::Failed } else { Role::Strong });
+        let mut rows = if fold == Fold::Open && subject.contains('\n') {
+            [paragraphs(head, &subject, Role::Plain, width), hang(vec![gap(MARGIN)], self.outcome(), width)]
+                .concat()
+        } else {
+            let room =
+                if fold == Fold::Open { usize::MAX } else { width.saturating_sub(MARGIN).max(20) * 3 / 2 };
+            let mut body = cut(Role::Plain.span(subject.trim().replace('\n', " ↵ ")).into(), room).spans;
+            body.extend((!subject.is_empty()).then(|| gap(2)));
+            hang(head, [body, self.outcome()].concat(), width)
+        };
+        let limit = |rows| if fold == Fold::Open { usize::MAX } else { rows };
+        match &self.detail {
+            Detail::Diff(change) if !self.failed => {
+                rows.extend(diff::render(change, MARGIN, width, limit(DIFF_ROWS)))
+            }
+            Detail::Todos(todos) if fold == Fold::Open => {
+                rows.extend(todos.iter().map(|todo| line(todo_row(todo))))
+            }
+            _ if self.by_user => rows.extend(self.evidence(width, limit(OWN_COMMAND_ROWS))),
+            _ if self.failed || fold == Fold::Open => rows.extend(self.evidence(width, limit(EVIDENCE_ROWS))),
+            _ => {}
+        }
+        rows
+    }
+
+    fn outcome(&self) -> Vec<Span> {
+        let mut facts = Vec::new();
+        let mut failure = self.failed.then(|| "✗".to_owned());
+        match &self.detail {
+            Detail::Diff(change) if !self.failed => return diff::counts(change.added, change.removed).into(),
+            Detail::Summary(summary) => facts.push(phrase(summary)),
+            Detail::Todos(todos) => {
+                facts.push(todo_progress(todos));
+                facts.extend(
+                    todos
+                        .iter()
+                        .find(|todo| todo.status == TodoStatus::InProgress)
+                        .map(|t| t.content.clone()),
+                );
+            }
+            Detail::Command { job: Some(job), exit: None, .. } => facts.push(t!("goes on as job {}", job)),
+            Detail::Command { exit: Some(0), .. } | Detail::Diff(_) | Detail::None => {}
+            Detail::Command { exit: Some(code), .. } => failure = Some(t!("✗ exit {}", code)),
+            Detail::Command { exit: None, .. } => failure = Some(t!("✗ stopped")),
+        }
+        facts.extend((self.elapsed.as_secs() > 0).then(|| duration(self.elapsed)));
+        if let Detail::Command { lines: lines @ 1.., .. } = self.detail {
+            facts.push(count_lines(lines));
+        }
+        let lead = if failure.is_some() && !facts.is_empty() { " · " } else { "" };
+        let facts = Role::Detail.span(format!("{lead}{}", facts.join(" · ")));
+        failure.map(|text| Role::Failed.span(text)).into_iter().chain([facts]).collect()
+    }
+
+    /// A command's error is at the end of its output; any other tool's is at the start.
+    fn evidence(&self, width: usize, limit: usize) -> Vec<Line> {
+        let wrapped = |span: Span| hang(vec![gap(MARGIN)], vec![span], width);
+        let is_command = matches!(self.detail, Detail::Command { .. });
+        let total = self.text.trim_end().lines().count();
+        let skipped = if is_command { total.saturating_sub(limit) } else { 0 };
+        let mut rows: Vec<Line> =
+            output_lines(&self.text).skip(skipped).take(limit).flat_map(wrapped).collect();
+        let excess = rows.len().saturating_sub(limit.saturating_mul(2));
+        let more = total.saturating_sub(limit) + excess;
+        let fold = (more > 0).then(|| line([gap(MARGIN), hidden(more)]));
+        if is_command {
+            rows.splice(..excess, fold);
+        } else {
+            rows.splice(rows.len() - excess.., fold);
+        }
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tui::text::plain;
+
+    #[test]
+    fn a_failed_command_keeps_the_end_of_its_output() {
+        let step = Step {
+            kind: Kind::Run,
+            name: "bash".into(),
+            subject: "pytest -q".into(),
+            text: "1\n2\n3\n4\n5\n10%\r100%\n\x1b[31mAssertionError\x1b[0m\n".into(),
+            failed: true,
+            detail: Detail::Command { exit: Some(1), lines: 7, job: None },
+            elapsed: Duration::from_secs(2),
+            by_user: false,
+        };
+        let expected = "  run    pytest -q  ✗ exit 1 · 2s · 7 lines
+         … 2 lines more · Ctrl+O
+         3
+         4
+         5
+         100%
+         AssertionError";
+        assert_eq!(plain(&step.render(60, Fold::Folded)), expected);
+    }
+}

@@ -1,0 +1,189 @@
+//! What each key does while the draft is in view.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use crossterm::event::KeyCode::BackTab;
+
+use super::dialogs::questions::Taken;
+use super::feed::Entry;
+use super::interface::Interface;
+use super::language::t;
+use super::preferences::Density;
+use super::screen::{Ended, Input, Key};
+use super::theme::Role;
+use crate::agent::{Level, Prompt};
+use crate::settings::Mode;
+use crate::workspace::process;
+
+const TWICE: Duration = Duration::from_millis(1_500);
+
+/// A key that does something when it is pressed again at once.
+pub type FirstPress = Option<(Key, Instant)>;
+
+impl Interface {
+    pub async fn handle(&mut self, input: Input, first_press: &mut FirstPress) -> Result<()> {
+        if matches!(input, Input::Focus(_) | Input::Resize) {
+            return Ok(());
+        }
+        self.footer.hint = None;
+        let earlier = first_press.take().filter(|(_, at)| at.elapsed() < TWICE).map(|(key, _)| key);
+        match self.questions.take(&input) {
+            Taken::Answered(id, answer) => self.engine.answer(id, answer),
+            Taken::Used => {}
+            Taken::Passed(typed) => {
+                self.composer.insert(&typed);
+                match input {
+                    Input::Paste(text) => self.composer.paste(&text),
+                    Input::Key(key) => {
+                        self.press(key, earlier == Some(key)).await?;
+                        *first_press = self.footer.hint.is_some().then(|| (key, Instant::now()));
+                    }
+                    Input::Focus(_) | Input::Resize => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn press(&mut self, key: Key, again: bool) -> Result<()> {
+        let (busy, empty) = (self.feed.is_busy(), self.composer.is_empty());
+        match key {
+            Key::Char('?') if empty => self.feed.push(help()),
+            Key::Ctrl('d') if empty && again => return Err(Ended(0).into()),
+            Key::Ctrl('d') if empty => self.footer.hint = Some(t!("Ctrl+D again to leave")),
+            key if self.composer.key(key, self.screen.size().width) => {}
+            Key::ENTER => self.submit().await?,
+            Key::TAB => self.questions.take_keyboard(),
+            Key::ESC => self.escape(again).await?,
+            Key::Ctrl('c') if busy || self.questions.is_open() => {
+                self.engine.interrupt();
+                self.refuse();
+            }
+            Key::Ctrl('c') if empty => self.footer.hint = Some(t!("Ctrl+D twice to leave")),
+            Key::Ctrl('c') => self.composer.clear(),
+            Key::UP | Key::DOWN => match (key == Key::UP).then(|| self.engine.unqueue()).flatten() {
+                Some(prompt) => self.composer.restore(prompt),
+                None => self.composer.recall(key),
+            },
+            Key::Named(BackTab) | Key::Ctrl('t') => {
+                self.footer.status.mode = next_mode(self.footer.status.mode);
+                self.engine.set_mode(self.footer.status.mode);
+            }
+            Key::Ctrl('o') => self.transcript().await?,
+            Key::Ctrl('r') => self.search_history().await?,
+            Key::Ctrl('x') if self.composer.drop_attachments() => {}
+            Key::Ctrl('x' | 'g') => self.external_editor().await?,
+            Key::Ctrl('y') if !empty => self.copy(self.composer.text()),
+            Key::Ctrl('l') => self.screen.redraw()?,
+            Key::Ctrl('z') => self.screen.lend(async { process::suspend() }).await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self) {
+        self.questions.refuse().into_iter().for_each(|(id, answer)| self.engine.answer(id, answer));
+    }
+
+    async fn escape(&mut self, again: bool) -> Result<()> {
+        if self.questions.is_open() {
+            self.refuse();
+        } else if self.feed.is_busy() {
+            self.engine.interrupt();
+        } else if self.preferences.density == Density::RawScrollback {
+            self.preferences.density = self.preferences.usual_density;
+        } else if again {
+            self.undo().await?;
+        } else if self.composer.is_empty() && self.footer.has_messages() {
+            self.footer.hint = Some(t!("Esc again to undo"));
+        }
+        Ok(())
+    }
+
+    async fn submit(&mut self) -> Result<()> {
+        let draft = self.composer.text();
+        let text = draft.trim();
+        if let Some(command) = draft.strip_prefix('!').map(str::trim) {
+            if !command.is_empty() {
+                self.remember_draft();
+                self.engine.shell(command.to_owned());
+            }
+        } else if let Some((name, arguments)) = command(&draft) {
+            self.command(name, arguments).await?;
+        } else if !(text.is_empty() && self.composer.is_empty()) && self.composer.is_ready() {
+            self.send_draft();
+        }
+        Ok(())
+    }
+
+    /// The prompt of the command line. Pictures alone wait in the draft for their question.
+    pub async fn begin_with(&mut self, prompt: Prompt) -> Result<()> {
+        let only_text = prompt.piped.is_none() && prompt.pictures.is_empty() && prompt.skills.is_empty();
+        match command(&prompt.text).filter(|(name, _)| only_text && self.knows(name)) {
+            Some((name, arguments)) => self.command(name, arguments).await?,
+            None if prompt.text.is_empty() && prompt.piped.is_none() && prompt.skills.is_empty() => {
+                self.composer.restore(prompt)
+            }
+            None => self.engine.send(prompt),
+        }
+        Ok(())
+    }
+
+    pub fn send_draft(&mut self) {
+        let prompt = self.composer.prompt();
+        self.remember_draft();
+        if !prompt.text.is_empty() || !prompt.pictures.is_empty() {
+            self.engine.send(prompt);
+        }
+    }
+
+    pub fn remember_draft(&mut self) {
+        if let Err(error) = self.composer.take_text() {
+            self.feed.push(Entry::Notice(
+                Level::Warning,
+                t!("The prompt was not added to the history: {}", error),
+            ));
+        }
+    }
+}
+
+/// A name and its arguments. A draft that starts with a path or a comment is a prompt.
+fn command(draft: &str) -> Option<(&str, &str)> {
+    let text = draft.strip_prefix('/')?;
+    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (name.starts_with(char::is_alphanumeric) && !name.contains(['/', '\\'])).then(|| (name, arguments.trim()))
+}
+
+fn next_mode(mode: Mode) -> Mode {
+    match mode {
+        Mode::Default => Mode::Plan,
+        Mode::Plan => Mode::Accept,
+        Mode::Accept => Mode::Auto,
+        Mode::Auto | Mode::DontAsk | Mode::Yolo => Mode::Default,
+    }
+}
+
+pub fn help() -> Entry {
+    let keys = [
+        ("Enter", t!("send; while busy, queue for the next step")),
+        ("Ctrl+J, Alt+Enter", t!("new line; also Shift+Enter, where the terminal reports it")),
+        ("Esc", t!("close, refuse or stop; twice when idle: /undo")),
+        ("Ctrl+C", t!("stop, else clear the draft")),
+        ("Ctrl+D", t!("twice: leave")),
+        ("Shift+Tab, Ctrl+T", t!("mode: default, plan, accept, auto")),
+        ("Ctrl+O", t!("unfold the paste at the caret, else the transcript")),
+        ("Ctrl+G", t!("external editor")),
+        ("Ctrl+V, Alt+V", t!("paste a picture; Ctrl+X drops it")),
+        ("Ctrl+R", t!("search earlier prompts")),
+        ("Up, Down", t!("line, then queued message, then history")),
+        ("Ctrl+A, E, U, K, W", t!("line start, line end; delete to start, to end, a word")),
+        ("Ctrl+-, Alt+-", t!("undo, redo typing")),
+        ("Ctrl+Y", t!("copy the draft")),
+        ("Ctrl+L, Ctrl+Z", t!("redraw, suspend")),
+        ("/  @  !", t!("commands and skills, files, shell")),
+    ];
+    Entry::Columns(
+        keys.into_iter().map(|(key, what)| (Role::You.span(key), vec![Role::Plain.span(what)])).collect(),
+    )
+}

@@ -1,0 +1,86 @@
+//! Colours source code, a line at a time. The grammars load on first use.
+
+use std::sync::LazyLock;
+
+use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
+
+use super::Span;
+use crate::tui::theme::Role;
+
+/// Grammars take too long over longer lines, such as minified code.
+const MAX_LINE_BYTES: usize = 1_000;
+
+static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
+
+/// The first that fits a scope wins.
+static ROLES: LazyLock<Vec<(Scope, Role)>> = LazyLock::new(|| {
+    let table = [
+        ("comment", Role::Comment),
+        ("markup.inserted", Role::Added),
+        ("markup.deleted", Role::Removed),
+        ("markup.heading", Role::Strong),
+        ("string", Role::String),
+        ("constant", Role::Number),
+        ("keyword.operator", Role::Plain),
+        ("keyword", Role::Keyword),
+        ("storage", Role::Keyword),
+        ("entity.name.function", Role::Function),
+        ("entity.name.tag", Role::Function),
+        ("support.function", Role::Function),
+        ("support.macro", Role::Function),
+        ("variable.function", Role::Function),
+        ("entity", Role::Type),
+        ("support", Role::Type),
+    ];
+    table.into_iter().filter_map(|(name, role)| Some((Scope::new(name).ok()?, role))).collect()
+});
+
+#[derive(Clone)]
+pub struct Highlighter(Option<(ParseState, ScopeStack)>);
+
+impl Highlighter {
+    /// `language` is a name or a file extension.
+    pub fn new(language: &str) -> Self {
+        let language = match language.to_lowercase().as_str() {
+            "" | "text" | "txt" | "plain" => return Self(None),
+            _ if Role::Keyword.style() == Role::Plain.style() => return Self(None),
+            "shell" | "console" => "sh",
+            "jsonc" | "json5" => "json",
+            "csharp" => "cs",
+            "golang" => "go",
+            _ => language,
+        };
+        Self(
+            GRAMMARS
+                .find_syntax_by_token(language)
+                .map(|grammar| (ParseState::new(grammar), ScopeStack::new())),
+        )
+    }
+
+    pub fn line(&mut self, text: &str) -> Vec<Span> {
+        self.coloured(text).unwrap_or_else(|| vec![Role::Plain.span(text)])
+    }
+
+    fn coloured(&mut self, text: &str) -> Option<Vec<Span>> {
+        let (parser, scopes) = self.0.as_mut().filter(|_| text.len() <= MAX_LINE_BYTES)?;
+        let changes = parser.parse_line(&format!("{text}\n"), &GRAMMARS).ok()?;
+        let mut spans = Vec::new();
+        let mut start = 0;
+        for (at, change) in changes {
+            let end = at.min(text.len());
+            if end > start {
+                spans.push(role(scopes).span(text.get(start..end)?));
+                start = end;
+            }
+            scopes.apply(&change).ok()?;
+        }
+        spans.push(role(scopes).span(text.get(start..)?));
+        Some(spans)
+    }
+}
+
+fn role(scopes: &ScopeStack) -> Role {
+    let of =
+        |scope: &Scope| ROLES.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope)).map(|known| known.1);
+    scopes.as_slice().iter().rev().find_map(of).unwrap_or(Role::Plain)
+}

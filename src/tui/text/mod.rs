@@ -1,0 +1,104 @@
+//! Turns text into styled rows of a given width. Does no I/O.
+
+pub mod diff;
+mod highlight;
+mod inline;
+pub mod markdown;
+mod table;
+mod wrap;
+
+use std::path::Path;
+use std::time::Duration;
+
+use unicode_width::UnicodeWidthStr;
+pub use wrap::{cut, hang, row_starts, wrap};
+
+use super::language::t;
+use super::theme::Role;
+use crate::workspace::printable;
+
+pub type Line = ratatui::text::Line<'static>;
+pub type Span = ratatui::text::Span<'static>;
+
+/// Text that takes one row, and as many cells as it measures.
+pub fn clean(text: &str) -> String {
+    let text = printable(text);
+    if text.contains(['\t', '\n']) {
+        text.replace('\t', "    ").replace('\n', " ")
+    } else {
+        text.into_owned()
+    }
+}
+
+pub fn line(spans: impl IntoIterator<Item = Span>) -> Line {
+    spans.into_iter().collect()
+}
+
+pub fn gap(cells: usize) -> Span {
+    Span::raw(" ".repeat(cells))
+}
+
+pub fn pad(text: &str, cells: usize) -> String {
+    format!("{text}{}", " ".repeat(cells.saturating_sub(text.width())))
+}
+
+/// Each line of `text`, wrapped beside `prefix`.
+pub fn paragraphs(prefix: Vec<Span>, text: &str, role: Role, width: usize) -> Vec<Line> {
+    let indent = prefix.iter().map(Span::width).sum();
+    let mut prefix = Some(prefix);
+    let beside = |part: &str| {
+        let prefix = prefix.take().unwrap_or_else(|| vec![gap(indent)]);
+        hang(prefix, vec![role.span(part.trim_end_matches('\r'))], width)
+    };
+    text.trim_end().split('\n').flat_map(beside).collect()
+}
+
+pub fn home_relative(path: &Path, home: &Path) -> String {
+    match path.strip_prefix(home) {
+        Ok(rest) => Path::new("~").iter().chain(rest).collect::<std::path::PathBuf>().display().to_string(),
+        Err(_) => path.display().to_string(),
+    }
+}
+
+/// `6s`, `2m 5s`, `1h 12m`.
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3600 if seconds % 60 == 0 => format!("{}m", seconds / 60),
+        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+pub fn age(then: jiff::Timestamp) -> String {
+    match jiff::Timestamp::now().as_second() - then.as_second() {
+        ..60 => t!("just now"),
+        seconds @ 60..3600 => t!("{}m ago", seconds / 60),
+        seconds @ 3600..86_400 => t!("{}h ago", seconds / 3600),
+        seconds => t!("{}d ago", seconds / 86_400),
+    }
+}
+
+pub fn count_files(count: usize) -> String {
+    if count == 1 { t!("1 file") } else { t!("{} files", count) }
+}
+
+pub fn count_lines(count: usize) -> String {
+    if count == 1 { t!("1 line") } else { t!("{} lines", count) }
+}
+
+/// What a fold says.
+pub fn hidden(lines: usize) -> Span {
+    Role::Detail.span(t!("… {} more · Ctrl+O", count_lines(lines)))
+}
+
+/// The end of `text`, at most `bytes` long. As the text grows its start moves in jumps, so rows keep their breaks.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text
+        .ceil_char_boundary(text.len().saturating_sub(bytes).next_multiple_of(bytes.div_ceil(4).max(1)))..]
+}
+
+#[cfg(test)]
+pub fn plain(lines: &[Line]) -> String {
+    lines.iter().map(|line| line.to_string().trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}

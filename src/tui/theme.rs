@@ -1,0 +1,183 @@
+//! Colours, named by what they mean. A word or sign always says the same, so they can be left out.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use ratatui::style::{Color, Modifier, Style};
+use ratatui::text::Span;
+use serde::Deserialize;
+
+use super::text::clean;
+
+pub const BUILT_IN: [&str; 4] = ["auto", "dark", "light", "none"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Plain,
+    Strong,
+    Detail,
+    You,
+    Attention,
+    Failed,
+    Added,
+    Removed,
+    Code,
+    Keyword,
+    String,
+    Number,
+    Function,
+    Type,
+    Comment,
+}
+
+const ROLES: usize = Role::Comment as usize + 1;
+
+thread_local!(static CURRENT: Cell<Theme> = const { Cell::new(Theme::NONE) });
+
+impl Role {
+    pub fn style(self) -> Style {
+        match (CURRENT.get().0[self as usize], self) {
+            (Some(colour), Self::Strong) => Style::new().fg(colour).add_modifier(Modifier::BOLD),
+            (None, Self::Strong) => Style::new().add_modifier(Modifier::BOLD),
+            (Some(colour), _) => Style::new().fg(colour),
+            (None, Self::Detail | Self::Comment) => Style::new().add_modifier(Modifier::DIM),
+            (None, _) => Style::new(),
+        }
+    }
+
+    /// One row's worth of text, which may come from anywhere.
+    pub fn span(self, text: impl AsRef<str>) -> Span<'static> {
+        Span::styled(clean(text.as_ref()), self.style())
+    }
+
+    pub fn bold(self, text: impl AsRef<str>) -> Span<'static> {
+        self.span(text).patch_style(Modifier::BOLD)
+    }
+}
+
+/// An entry of the `themes` setting.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Custom {
+    base: Option<String>,
+    colors: BTreeMap<Role, Colour>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Colour(Color);
+
+impl TryFrom<String> for Colour {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let wrong = |_| {
+            format!("{text:?} is no colour; use a name such as \"cyan\", \"#rrggbb\" or \"0\" to \"255\"")
+        };
+        text.trim().parse().map(Self).map_err(wrong)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Theme([Option<Color>; ROLES]);
+
+impl Theme {
+    const NONE: Self = Self([None; ROLES]);
+
+    /// `variable` reads the environment.
+    pub fn named(
+        name: &str,
+        custom: &BTreeMap<String, Custom>,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let own = custom.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, theme)| theme);
+        let base = own.map_or(name, |theme| theme.base.as_deref().unwrap_or("auto"));
+        let mut theme = match base.to_lowercase().as_str() {
+            "auto" if variable("COLORFGBG").is_some_and(|value| has_light_background(&value)) => {
+                Self::light()
+            }
+            "auto" | "dark" => Self::dark(),
+            "light" => Self::light(),
+            "none" => Self::NONE,
+            _ => bail!(
+                "there is no theme {base:?}; use {}, or define it under \"themes\"",
+                BUILT_IN.join(", ")
+            ),
+        };
+        for (role, colour) in own.iter().flat_map(|theme| &theme.colors) {
+            theme.0[*role as usize] = Some(colour.0);
+        }
+        let no_colour = variable("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Ok(if no_colour { Self::NONE } else { theme })
+    }
+
+    pub fn apply(self) {
+        CURRENT.set(self);
+    }
+
+    /// The terminal's own palette, which its owner has matched to its background.
+    fn dark() -> Self {
+        Self::of([
+            Color::Cyan,
+            Color::Yellow,
+            Color::LightRed,
+            Color::Green,
+            Color::LightMagenta,
+            Color::LightBlue,
+        ])
+    }
+
+    /// Stock yellow, cyan and green are too pale on white, so these come from the 256-colour cube.
+    fn light() -> Self {
+        Self::of([24, 130, 160, 28, 90, 26].map(Color::Indexed))
+    }
+
+    fn of([cyan, yellow, red, green, magenta, blue]: [Color; 6]) -> Self {
+        let mut theme = Self::NONE;
+        for (colour, roles) in [
+            (cyan, &[Role::You, Role::Code, Role::Type][..]),
+            (yellow, &[Role::Attention, Role::Number]),
+            (red, &[Role::Failed, Role::Removed]),
+            (green, &[Role::Added, Role::String]),
+            (magenta, &[Role::Keyword]),
+            (blue, &[Role::Function]),
+        ] {
+            roles.iter().for_each(|role| theme.0[*role as usize] = Some(colour));
+        }
+        theme
+    }
+}
+
+/// `COLORFGBG` ends with the background's place in the palette.
+fn has_light_background(colours: &str) -> bool {
+    matches!(colours.rsplit(';').next().and_then(|last| last.parse().ok()), Some(7u8 | 9..=15))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn theme(name: &str, custom: &str, (key, value): (&str, &str)) -> Result<Theme> {
+        Theme::named(name, &serde_json::from_str(custom)?, &|name| (name == key).then(|| value.to_owned()))
+    }
+
+    #[test]
+    fn the_environment_guides_the_choice() {
+        assert_eq!(theme("auto", "{}", ("COLORFGBG", "0;15")).unwrap(), Theme::light());
+        assert_eq!(theme("auto", "{}", ("COLORFGBG", "15;default;0")).unwrap(), Theme::dark());
+        assert_eq!(theme("Light", "{}", ("NO_COLOR", "")).unwrap(), Theme::light());
+        assert_eq!(theme("light", "{}", ("NO_COLOR", "1")).unwrap(), Theme::NONE);
+    }
+
+    #[test]
+    fn a_custom_theme_lies_over_its_base() {
+        let custom = r##"{"sea": {"base": "light", "colors": {"you": "#0080FF"}}}"##;
+        theme("sea", custom, ("", "")).unwrap().apply();
+        assert_eq!(Role::You.style().fg, Some(Color::Rgb(0, 128, 255)));
+        assert_eq!(Role::Added.style().fg, Some(Color::Indexed(28)));
+        let error = theme("sea", r#"{"sea": {"colors": {"you": "sky"}}}"#, ("", "")).unwrap_err();
+        assert!(error.to_string().contains("\"sky\" is no colour"));
+    }
+}

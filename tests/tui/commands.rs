@@ -1,0 +1,182 @@
+//! The slash commands.
+
+use deepcode::agent::SLASH_COMMANDS;
+use serde_json::json;
+
+use super::window::{DOWN, ESC, IDLE, RIGHT, Window, ctrl, news, saved};
+use crate::harness::{Reply, Stage};
+
+#[test]
+fn the_manual_lists_each_command_as_the_code_does() {
+    let row = |command: &deepcode::agent::SlashCommand| {
+        let usage = format!("/{} {}", command.name, command.arguments.replace('|', "\\|"));
+        let aliases: Vec<String> = command.aliases.iter().map(|alias| format!("`/{alias}`")).collect();
+        format!("| `{}` | {} | {} |\n", usage.trim(), command.summary, aliases.join(", "))
+    };
+    let table = format!("|---|---|---|\n{}\n", SLASH_COMMANDS.iter().map(row).collect::<String>());
+    assert!(
+        include_str!("../../docs/interface.md").contains(&table),
+        "docs/interface.md must hold:\n{table}"
+    );
+}
+
+#[test]
+fn commands_that_report() {
+    let stage = Stage::new();
+    let mut window = Window::open(&stage, &[]);
+    for (command, answer) in [
+        ("/copy", "no answer to copy"),
+        ("/undo", "nothing to undo"),
+        ("/redo", "nothing to redo"),
+        ("/fork", "has not begun"),
+        ("/resume", "no other conversation"),
+        ("/continue", "no other conversation"),
+        ("/diff", "No file was changed."),
+        ("/version", std::env::consts::ARCH),
+        ("/ABOUT", std::env::consts::ARCH),
+        ("/changelog", "Changelog"),
+        ("/feedback", "What I expected:"),
+        ("/trace", "Tracing is off."),
+        ("/permissions", "Workspace:"),
+        ("/docs interface", "Typing never answers"),
+        ("/docs nothing", "has no page nothing"),
+        ("/help", "copy the draft"),
+    ] {
+        window.send(command, answer).see(IDLE);
+    }
+    let history = window.history();
+    assert!(SLASH_COMMANDS.iter().all(|command| history.contains(&format!("\n/{} ", command.name))));
+    window.send("/docs", "Manual").send("interface", "Typing never answers");
+    window.send("/nonsense", "neither a command nor a skill").see("» /nonsense").press(&ctrl('c'));
+    assert!(stage.requests().is_empty());
+    window.turn("/etc/hosts is a path").send("/cost", "cached").send("/export out.md", "out.md");
+    assert!(String::from_utf8(stage.get("out.md")).unwrap().contains("/etc/hosts is a path"));
+    window.turn("/init");
+    assert!(news(&stage).contains("AGENTS.md"));
+    assert_eq!(window.press("/q\r").exit_code(), 0);
+}
+
+#[test]
+fn choices_of_look_are_saved_and_take_effect() {
+    let stage = Stage::new();
+    stage.settings(json!({"themes": {"sea": {"base": "light", "colors": {"you": "#0080ff"}}}}));
+    stage.script([Reply::text("**Bold** words.").reasoning("A quick thought.")]);
+    let mut window = Window::open(&stage, &[]);
+    window.send("/theme", "+added").send("sea", "Theme: sea").send("/theme lava", "no theme \"lava\"");
+    assert!(window.wrote("38;2;0;128;255"));
+    window.send("/timestamps", "Timestamps: on").send("/notifications", "The bell: off");
+    window
+        .send("/auto-update", "Automatic updates: on")
+        .send("/raw", "reasoning is folded")
+        .send(DOWN, "Showing: normal");
+    let history = window.turn("go").see("think  A quick thought.").history();
+    assert!(regex::Regex::new(r"» go\n  \d\d:\d\d:\d\d\n").unwrap().is_match(&history), "{history}");
+    window.send("/raw raw-scrollback", "**Bold** words.").see("Esc leaves").press(ESC).see(IDLE);
+    assert_eq!(
+        saved(&stage)["ui"],
+        json!({"theme": "sea", "timestamps": true, "notifications": false, "raw": "normal"})
+    );
+    assert_eq!(saved(&stage)["autoUpdate"], true);
+}
+
+#[test]
+fn a_bad_look_is_a_warning() {
+    let stage = Stage::new();
+    stage.settings(json!({"ui": {"raw": "loud"}}));
+    Window::open(&stage, &[]).see("settings.json:").see("loud").turn("go");
+}
+
+#[test]
+fn model_and_effort_are_chosen_from_a_list() {
+    let stage = Stage::new();
+    let mut window = Window::open(&stage, &[]);
+    window
+        .send("/effort max", "flash max")
+        .send("/model", "deepseek-v4-pro")
+        .answer("2")
+        .see("v4-pro max")
+        .turn("go");
+    assert_eq!(stage.requests()[0].json["model"], "deepseek-v4-pro");
+}
+
+#[test]
+fn new_fork_and_resume_move_between_conversations() {
+    let stage = Stage::new();
+    let last_prompt = || stage.requests().last().unwrap().prompt.clone();
+    let mut window = Window::open(&stage, &[]);
+    window.turn("apples").send("/clear", "deepcode 0.").turn("pears");
+    assert!(!last_prompt().contains("apples"));
+    window.send("/fork", "deepcode 0.").turn("plums");
+    assert!(last_prompt().contains("pears"));
+    window.send("/resume", "to go on").send("apples", "\"apples\"").turn("more");
+    assert!(last_prompt().contains("apples") && !last_prompt().contains("pears"));
+    window.leave();
+    Window::open(&stage, &[]).see("Last here just now: \"apples\" (/resume)");
+}
+
+#[test]
+fn the_resume_picker_renames_and_deletes() {
+    let stage = Stage::new();
+    ["apples", "pears"].iter().for_each(|prompt| drop(stage.run(["-n", prompt]).success()));
+    let mut window = Window::launch(&stage, &["-r"]);
+    window.see("» pears").press("\x1b[3~").see("for good?").press(ESC).see("» pears");
+    window.press("\x1b[3~").see("for good?").press("\r").see("» apples").lose("pears");
+    window
+        .press(&ctrl('r'))
+        .see("Title » apples")
+        .send(" and cream", "to go on")
+        .press("\r")
+        .see("Done.")
+        .leave();
+    let listed = stage.run(["threads", "list"]).out;
+    assert!(listed.contains("apples and cream") && !listed.contains("pears"), "{listed}");
+}
+
+#[test]
+fn undo_previews_restores_and_is_reversed_by_redo() {
+    let stage = Stage::new();
+    stage.put("old.txt", "precious\n");
+    stage.put("cart.py", "one\n");
+    stage.script([
+        Reply::text("Hello."),
+        Reply::call("bash", json!({"command": "rm old.txt; echo two > cart.py"})),
+    ]);
+    let mut window = Window::open(&stage, &["-y"]);
+    window.turn("greet").turn("tidy up").send("/diff", "1 +two");
+    window
+        .press(ESC)
+        .press(ESC)
+        .see("» 2  tidy up")
+        .see("[x] revert   cart.py  +1 -1")
+        .see("deleted by: rm old.txt");
+    window.see("1 +one").press("\r").see("  undo   1 turn · 2 files").see("» tidy up\n  flash");
+    assert_eq!((stage.get("old.txt"), stage.get("cart.py")), (b"precious\n".into(), b"one\n".into()));
+    window.press(&ctrl('c')).send("/redo", "  redo ");
+    assert!(!stage.path("old.txt").exists());
+
+    // Only the code, and of that only one file.
+    window.send("/undo", "[x] revert").press("\t").see("» [x] revert").press(" ").see("» [ ] revert");
+    window.press(RIGHT).press(RIGHT).see("[Code only]").send("", "  undo ").see(IDLE);
+    assert_eq!((stage.get("old.txt"), stage.get("cart.py")), (b"precious\n".into(), b"two\n".into()));
+}
+
+#[test]
+fn skills_complete_attach_and_appear_after_a_reload() {
+    let stage = Stage::new();
+    let mut window = Window::open(&stage, &[]);
+    stage.put(".agents/skills/bake/SKILL.md", "---\nname: bake\ndescription: Makes bread\n---\nKnead well.");
+    window
+        .send("/restart", "read again")
+        .press("/bak")
+        .see("/bake  Makes bread")
+        .press("\t")
+        .see("» /bake\n")
+        .turn("rye");
+    assert!(news(&stage).contains("Knead well.") && news(&stage).contains("rye"));
+    window
+        .send("/new", "deepcode 0.")
+        .send("/skills", "Skill for")
+        .send("bread", "[skill bake]")
+        .turn("spelt");
+    assert!(news(&stage).contains("Knead well.") && news(&stage).ends_with("spelt"));
+}
