@@ -3,12 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::Site;
 use super::journal::{Call, Edit, Event, Journal, Record};
 use super::node::{Difference, Key, Node, Skip};
 use crate::workspace::watch::{self, Kind, Nanos, SECOND};
 
-/// A command that ran longer gave the user time to save something.
-const BRIEF: Nanos = 2 * SECOND;
 /// A file that a job names is taken for its own only this long.
 const NAMED_FOR: Nanos = 120 * SECOND;
 const MAX_STAYS: usize = 20;
@@ -21,7 +20,7 @@ pub enum Until {
     Unknown,
 }
 
-pub fn blame(journal: &Journal, root: &Path, differences: &[Difference], until: Until) -> Vec<Event> {
+pub fn blame(journal: &Journal, site: &Site, differences: &[Difference], until: Until) -> Vec<Event> {
     let whole: HashSet<&Key> = differences
         .iter()
         .filter(|change| change.before.node.is_absent() || change.after.node.is_absent())
@@ -48,7 +47,7 @@ pub fn blame(journal: &Journal, root: &Path, differences: &[Difference], until: 
         let Some((&id, call)) = namer.or_else(|| newest(&|call| call.anywhere)) else { continue };
         // A job outlives its turn, and what it does later is undone with the later turn.
         let turn = journal.latest_turn;
-        let is_older = |path: &Key| was_born_before(&root.join(path), call.started);
+        let is_older = |path: &Key| was_born_before(&site.root.join(path), call.started);
         let mut stay = |why: Skip, verb: &str| {
             let slash =
                 if [before, after].iter().any(|entry| entry.stamp.kind == Kind::Folder) { "/" } else { "" };
@@ -71,7 +70,8 @@ pub fn blame(journal: &Journal, root: &Path, differences: &[Difference], until: 
                     && !after.node.is_absent()
                     && !kept.contains(&after.stamp.inode)
                     && is_older(path);
-                let certain = !moved_in && is_certain(call, namer.is_some(), after.stamp.changed, until);
+                let certain = !moved_in
+                    && is_certain(call, namer.is_some(), after.stamp.changed, until, site.limits.brief);
                 let edit =
                     Edit { path: path.clone(), before: before.node.clone(), after: after.node.clone() };
                 events.push(Event::Changed(Record { edit, call: id, turn, certain }));
@@ -87,11 +87,11 @@ pub fn blame(journal: &Journal, root: &Path, differences: &[Difference], until: 
     events
 }
 
-fn is_certain(call: &Call, named: bool, changed: Nanos, until: Until) -> bool {
+fn is_certain(call: &Call, named: bool, changed: Nanos, until: Until, brief: Nanos) -> bool {
     match until {
         Until::Now(_) if named => changed - call.started <= NAMED_FOR,
-        Until::Now(now) => !call.jobs_running && now - call.started <= BRIEF,
-        Until::Unknown => named && changed - call.started <= BRIEF,
+        Until::Now(now) => !call.jobs_running && now - call.started <= brief,
+        Until::Unknown => named && changed - call.started <= brief,
     }
 }
 
@@ -125,7 +125,11 @@ mod tests {
                 jobs_running,
                 started: 0,
             };
-            assert_eq!(is_certain(&call, named, changed * SECOND, until), expected, "{named} {changed}");
+            assert_eq!(
+                is_certain(&call, named, changed * SECOND, until, 2 * SECOND),
+                expected,
+                "{named} {changed}"
+            );
         }
     }
 }

@@ -14,8 +14,11 @@ mod plan;
 mod preview;
 mod recorder;
 mod restore;
+mod scan;
 mod site;
 mod store;
+#[cfg(all(test, unix))]
+mod tests;
 mod tree;
 
 use std::collections::{HashMap, HashSet};
@@ -195,9 +198,13 @@ impl Undo {
         self.with(|recorder| {
             let plan = plan_undo(recorder, turns)?;
             let (edits, left) = choose(&recorder.site, plan, selection);
-            let kept: HashSet<_> = left.iter().map(|planned| &planned.edit.path).collect();
-            let records =
-                recorder.journal.records(turns).filter(|(_, record)| !kept.contains(&record.edit.path));
+            // A folder cannot go while a file in it is left, so it waits for a later restore too.
+            let kept: HashSet<_> =
+                left.iter().flat_map(|planned| Path::new(&planned.edit.path).ancestors()).collect();
+            let records = recorder
+                .journal
+                .records(turns)
+                .filter(|(_, record)| !kept.contains(Path::new(&record.edit.path)));
             let records = records.map(|(index, record)| (record.edit.path.clone(), index)).collect();
             carry_out(recorder, edits, &left, Purpose::Undo { id: fastrand::u64(..), records })
         })

@@ -11,6 +11,7 @@ use super::node::{Content, Entry, Node};
 use super::store::Store;
 use super::{Doubt, Site, Step};
 use crate::workspace::FileDiff;
+use crate::workspace::files::decode;
 
 /// Larger texts are neither merged nor shown.
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -38,10 +39,6 @@ impl Edit {
         };
         Some(FileDiff::between(path, &text(&self.before)?, &text(&self.after)?))
     }
-}
-
-fn decode(bytes: &[u8]) -> Option<String> {
-    (!bytes.contains(&0)).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
 impl Planned {

@@ -15,7 +15,7 @@ use super::manifest::Manifest;
 use super::node::{Content, Difference, Entry, Key, Node, Skip, now};
 use super::tree::Tree;
 use super::{Change, Site, Ticket};
-use crate::workspace::watch::{Feed, Kind, Nanos};
+use crate::workspace::watch::{Feed, Kind, Nanos, Stamp};
 
 const MAX_LABEL_BYTES: usize = 200;
 
@@ -63,7 +63,7 @@ impl Recorder {
         }
         let differences = self.compare(self.tree.is_some());
         self.tree = None;
-        let mut events = blame(&self.journal, &self.site.root, &differences, Until::Unknown);
+        let mut events = blame(&self.journal, &self.site, &differences, Until::Unknown);
         events.extend(lost.into_iter().chain(self.journal.open.keys().copied().map(Event::Closed)));
         self.journal.append(events)
     }
@@ -154,7 +154,7 @@ impl Recorder {
             self.plant();
         }
         let differences = self.compare(for_command || self.command_is_open());
-        let mut events = blame(&self.journal, &self.site.root, &differences, Until::Now(time));
+        let mut events = blame(&self.journal, &self.site, &differences, Until::Now(time));
         for event in &events {
             if let Event::Changed(record) = event
                 && !record.edit.is_of_folder()
@@ -266,7 +266,7 @@ fn affected(path: &Path) -> Vec<PathBuf> {
                 paths.push(real.clone());
             }
         }
-        if !crate::workspace::watch::Stamp::at(&real).is_ok_and(|stamp| stamp.kind == Kind::Link) {
+        if !Stamp::at(&real).is_ok_and(|stamp| stamp.kind == Kind::Link) {
             // Where letter case is ignored, this is the file's own spelling.
             paths.extend(real.canonicalize());
             break;

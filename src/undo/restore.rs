@@ -82,9 +82,13 @@ pub fn recover(site: &Site) -> Result<Option<Restored>> {
 fn finish(site: &Site, journal: &mut Journal, intent: Intent) -> Result<Restored> {
     let failed = apply(site, &intent.edits);
     let mut edits = intent.edits;
-    edits.retain(|edit| !failed.contains_key(&edit.path));
-    let restored =
-        edits.iter().filter(|edit| !edit.is_of_folder()).map(|edit| site.shown(&edit.path)).collect();
+    let done = edits.iter().filter(|edit| !failed.contains_key(&edit.path) && !edit.is_of_folder());
+    let restored = done.map(|edit| site.shown(&edit.path)).collect();
+    // A path that was cleared and then could not be made is still a change for redo to reverse.
+    for edit in edits.iter_mut().filter(|edit| failed.contains_key(&edit.path)) {
+        let is_cleared = present(site, &site.root.join(&edit.path), edit).is_absent();
+        edit.after = if is_cleared { Node::Absent } else { edit.before.clone() };
+    }
     let event = match intent.purpose {
         Purpose::Undo { id, records } => {
             let done = records.into_iter().filter(|(path, _)| !failed.contains_key(path));

@@ -5,7 +5,37 @@ use std::path::{Path, PathBuf};
 use super::git::Repository;
 use super::node::Key;
 use super::store::{CAP_BYTES, Store};
-use super::tree::Limits;
+use crate::workspace::watch::{Nanos, SECOND};
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub file_bytes: u64,
+    /// Copied in one comparison, smallest files first.
+    pub copied_bytes: u64,
+    pub paths_in_repository: usize,
+    pub paths_elsewhere: usize,
+    /// Up to this much is copied even if git has it, so that it outlives `rm -rf .git`.
+    pub own_files: usize,
+    pub own_bytes: u64,
+    /// A command that ran longer gave the user time to save something.
+    pub brief: Nanos,
+    pub use_feed: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            file_bytes: 16 << 20,
+            copied_bytes: 256 << 20,
+            paths_in_repository: 500_000,
+            paths_elsewhere: 50_000,
+            own_files: 5_000,
+            own_bytes: 64 << 20,
+            brief: 2 * SECOND,
+            use_feed: true,
+        }
+    }
+}
 
 pub struct Site {
     /// With links resolved.

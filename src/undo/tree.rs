@@ -4,44 +4,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
-use std::fs;
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Site;
 use super::ignores::Ignores;
 use super::manifest::Manifest;
 use super::node::{Content, Difference, Entry, Node, Skip, now};
+use super::scan::{in_parallel, list};
 use super::store::pack_name;
 use crate::workspace::watch::{Feed, Kind, Nanos, Stamp};
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub file_bytes: u64,
-    /// Copied in one comparison, smallest files first.
-    pub copied_bytes: u64,
-    pub paths_in_repository: usize,
-    pub paths_elsewhere: usize,
-    /// Up to this much is copied even if git has it, so that it outlives `rm -rf .git`.
-    pub own_files: usize,
-    pub own_bytes: u64,
-    pub use_feed: bool,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            file_bytes: 16 << 20,
-            copied_bytes: 256 << 20,
-            paths_in_repository: 500_000,
-            paths_elsewhere: 50_000,
-            own_files: 5_000,
-            own_bytes: 64 << 20,
-            use_feed: true,
-        }
-    }
-}
 
 pub struct Tree {
     pub manifest: Manifest,
@@ -177,7 +148,7 @@ impl Pass<'_> {
                 level.into_iter().filter(|(path, _)| depth == 0 || is_folder(path)).collect();
             level.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
             for batch in level.chunks(256) {
-                if self.tree.manifest.len > self.max_paths {
+                if self.tree.manifest.len + self.unread.len() > self.max_paths {
                     batch.iter().for_each(|(folder, _)| self.give_up(folder, Skip::Crowded));
                 }
                 let is_open =
@@ -187,7 +158,8 @@ impl Pass<'_> {
                 for (folder, _) in batch.iter().filter(|(_, visit)| visit.names.is_none()) {
                     self.tree.feed.take_if(|feed| !feed.watch(root, folder));
                 }
-                let listings = in_parallel(&batch, |(folder, visit)| list(&root.join(folder), visit));
+                let listings =
+                    in_parallel(&batch, |(folder, visit)| list(&root.join(folder), visit.names.as_deref()));
                 for ((folder, visit), listing) in batch.into_iter().zip(listings) {
                     match listing {
                         Ok(listing) => self.compare_folder(folder, visit, &listing),
@@ -336,54 +308,4 @@ impl Pass<'_> {
             found.extend(Difference::between(path, &old, &entry));
         }
     }
-}
-
-fn list(folder: &Path, visit: &Visit) -> io::Result<HashMap<OsString, Stamp>> {
-    let is_gone = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
-    let mut listing = HashMap::new();
-    let mut add = |name: OsString, metadata: io::Result<fs::Metadata>| {
-        match metadata {
-            Ok(metadata) => drop(listing.insert(name, Stamp::of(&metadata))),
-            Err(error) if is_gone(&error) => {}
-            Err(error) => return Err(error),
-        }
-        Ok(())
-    };
-    match &visit.names {
-        Some(names) => {
-            names.iter().try_for_each(|name| add(name.clone(), folder.join(name).symlink_metadata()))?
-        }
-        None => match fs::read_dir(folder) {
-            Ok(mut entries) => entries
-                .try_for_each(|entry| entry.and_then(|entry| add(entry.file_name(), entry.metadata())))?,
-            Err(error) if is_gone(&error) => {}
-            Err(error) => return Err(error),
-        },
-    }
-    Ok(listing)
-}
-
-/// Maps in order, on several threads when there is enough to do.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    if items.len() < 16 {
-        return items.iter().map(work).collect();
-    }
-    let next = AtomicUsize::new(0);
-    let share = || {
-        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        indices.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
-    };
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-    let mut results = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..threads)
-            .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, share).ok())
-            .collect();
-        let mut results = share();
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    });
-    results.sort_unstable_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }
