@@ -67,7 +67,7 @@ pub fn blame(journal: &Journal, site: &Site, differences: &[Difference], until: 
             _ => {
                 // Moved in from where we hold no copy, so removing it would lose the only one.
                 let moved_in = before.stamp.inode != after.stamp.inode
-                    && !after.node.is_absent()
+                    && !(after.node.is_absent() || after.node.is_folder())
                     && !kept.contains(&after.stamp.inode)
                     && is_older(path);
                 let certain = !moved_in

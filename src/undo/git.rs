@@ -13,7 +13,7 @@ use ignore::gitignore::Gitignore;
 
 use super::ignores::{patterns, rule_text};
 use super::store::{Blob, Store};
-use crate::workspace::watch::{Kind, Nanos, SECOND, Stamp};
+use crate::workspace::watch::{Kind, Nanos, SECOND, Stamp, create_private_folder};
 
 pub type ObjectId = [u8; 20];
 
@@ -121,7 +121,7 @@ impl Repository {
         }
         let head = self.stand_in.join("HEAD");
         if !head.metadata().is_ok_and(|file| file.len() > 0) {
-            fs::create_dir_all(self.stand_in.join("refs"))?;
+            create_private_folder(&self.stand_in.join("refs"))?;
             fs::write(head, "ref: refs/heads/main\n")?;
         }
         let mut git = Command::new("git")

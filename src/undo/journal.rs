@@ -1,7 +1,7 @@
 //! One conversation's append-only record of what its calls changed and what was undone.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frames;
 use super::node::{Entry, Key, Node};
-use crate::workspace::watch::Nanos;
+use crate::workspace::watch::{Nanos, create_private_folder};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Event {
@@ -27,6 +27,15 @@ pub enum Event {
     Restored(Restore),
     /// The restore with this id was reversed, but for the paths listed.
     Redone(u64, Vec<Key>),
+    /// The restore just journalled was finished after a kill, so the conversation never heard of it.
+    /// If it is asked for again, the two count as one.
+    Unheard(Option<Direction>),
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Direction {
+    Undo,
+    Redo,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -85,6 +94,7 @@ pub struct Journal {
     pub stays: Vec<(u64, String)>,
     /// Those not yet redone, oldest first.
     pub restores: Vec<Restore>,
+    pub unheard: Option<Direction>,
 }
 
 impl Journal {
@@ -124,7 +134,7 @@ impl Journal {
         let mut file = match self.file.take() {
             Some(file) => file,
             None => {
-                fs::create_dir_all(self.path.parent().unwrap_or(&self.path))?;
+                create_private_folder(self.path.parent().unwrap_or(&self.path))?;
                 let mut file = File::options().write(true).create(true).truncate(false).open(&self.path)?;
                 // Cuts off a torn frame.
                 file.set_len(self.length)?;
@@ -143,8 +153,11 @@ impl Journal {
     }
 
     fn apply(&mut self, event: Event) {
+        let is_step = matches!(event, Event::Opened(..) | Event::Restored(_) | Event::Redone(..));
+        let unheard = self.unheard.take_if(|_| is_step);
         match event {
             Event::Base(_) | Event::Drift(..) => {}
+            Event::Unheard(direction) => self.unheard = direction,
             Event::Opened(id, call) => {
                 self.latest_turn = self.latest_turn.max(call.turn);
                 self.labels.push(call.label.clone());
@@ -164,7 +177,14 @@ impl Journal {
             Event::Restored(restore) if self.restores.iter().any(|known| known.id == restore.id) => {}
             Event::Restored(restore) => {
                 self.mark(&restore.records, &[], true);
-                self.restores.push(restore);
+                match self.restores.last_mut().filter(|_| unheard == Some(Direction::Undo)) {
+                    Some(first) => {
+                        first.id = restore.id;
+                        first.edits.extend(restore.edits);
+                        first.records.extend(restore.records);
+                    }
+                    None => self.restores.push(restore),
+                }
             }
             Event::Redone(id, left) => {
                 if let Some(restore) = self.restores.pop_if(|restore| restore.id == id) {

@@ -12,6 +12,7 @@ use super::frames;
 use super::journal::Event;
 use super::node::{Entry, Key};
 use super::store::{Store, pack_name};
+use crate::workspace::watch::create_private_folder;
 
 /// Past this many changed paths, a new base is cheaper than journalling them.
 const MAX_DRIFT: usize = 1_000;
@@ -107,7 +108,7 @@ impl Manifest {
     pub fn save(&mut self, store: &Store, project: &str) -> io::Result<Vec<Event>> {
         if self.base.is_none() {
             let base = format!("{project}-{:016x}.manifest", super::node::now());
-            std::fs::create_dir_all(&store.folder)?;
+            create_private_folder(&store.folder)?;
             frames::save(&store.folder.join(&base), &self.folders)?;
             self.base = Some(base);
         }

@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
-use self::journal::Edit;
+use self::journal::{Direction, Edit, Event};
 use self::plan::Planned;
 pub use self::preview::*;
 use self::recorder::Recorder;
@@ -96,10 +96,10 @@ impl Undo {
         }
         let finished =
             restore::recover(&Site::new(store, root)).context("cannot finish an interrupted restore")?;
-        Ok(finished.map(|Restored { restored, left }| {
-            let left: String =
-                left.iter().map(|(path, why)| format!(" Left {}: {why}.", path.display())).collect();
-            format!("Finished restoring {} file(s) after an interrupted undo or redo.{left}", restored.len())
+        Ok(finished.map(|(direction, Restored { left, .. })| {
+            let verb = if direction == Direction::Undo { "undo" } else { "redo" };
+            let left: String = left.iter().map(|(path, why)| format!(" Left {}: {why}.", path.display())).collect();
+            format!("Finished restoring the files of an interrupted {verb}. The conversation is as it was until you {verb} again.{left}")
         }))
     }
 
@@ -214,6 +214,9 @@ impl Undo {
     pub fn redo(&self) -> Result<Restored> {
         self.with(|recorder| {
             recorder.catch_up()?;
+            if recorder.journal.unheard == Some(Direction::Redo) {
+                return recorder.journal.append(vec![Event::Unheard(None)]).map(|()| Restored::default());
+            }
             let restore = recorder.journal.restores.last().context("there is nothing to redo")?;
             let plan = plan::plan(&recorder.site, &plan::histories(restore.edits.iter()));
             let (edits, left) = choose(&recorder.site, plan, &Selection::Certain);
@@ -228,14 +231,8 @@ impl Undo {
 
 fn plan_undo(recorder: &mut Recorder, turns: &[u64]) -> Result<Vec<Planned>> {
     recorder.catch_up()?;
-    let records = || recorder.journal.records(turns).map(|(_, record)| record);
-    let uncertain: HashSet<_> =
-        records().filter(|record| !record.certain).map(|record| &record.edit.path).collect();
-    let mut plan = plan::plan(&recorder.site, &plan::histories(records().map(|record| &record.edit)));
-    for planned in plan.iter_mut().filter(|planned| uncertain.contains(&planned.edit.path)) {
-        planned.doubt.get_or_insert(Doubt::Uncertain);
-    }
-    Ok(plan)
+    let records: Vec<_> = recorder.journal.records(turns).map(|(_, record)| record).collect();
+    Ok(plan::plan_records(&recorder.site, &records))
 }
 
 /// Splits a plan into the edits to make and the paths to leave.

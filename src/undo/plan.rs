@@ -1,13 +1,13 @@
 //! Works out what each path should become, sparing what the user changed. Touches no project file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use similar::TextMerge;
 
-use super::journal::Edit;
-use super::node::{Content, Entry, Node};
+use super::journal::{Edit, Record};
+use super::node::{Content, Entry, Key, Node};
 use super::store::Store;
 use super::{Doubt, Site, Step};
 use crate::workspace::FileDiff;
@@ -58,6 +58,30 @@ pub fn histories<'a>(edits: impl Iterator<Item = &'a Edit>) -> Histories<'a> {
         histories.entry(edit.path.as_ref()).or_default().push(edit);
     }
     histories
+}
+
+/// As [`plan`], with the doubts that come from how the changes were seen.
+pub fn plan_records(site: &Site, records: &[&Record]) -> Vec<Planned> {
+    let mut plan = plan(site, &histories(records.iter().map(|record| &record.edit)));
+    let mut doubts: HashMap<Key, Doubt> =
+        plan.iter().filter_map(|planned| Some((planned.edit.path.clone(), planned.doubt?))).collect();
+    for record in records.iter().filter(|record| !record.certain) {
+        doubts.entry(record.edit.path.clone()).or_insert(Doubt::Uncertain);
+    }
+    // A moved file stays where it is unless it can go back: otherwise it would be in neither place.
+    for call in records.chunk_by(|a, b| a.call == b.call) {
+        let stranded = |edit: &Edit| Some((edit.before.blob()?.identity()?, *doubts.get(&edit.path)?));
+        let stranded: HashMap<_, _> = call.iter().filter_map(|record| stranded(&record.edit)).collect();
+        for Record { edit, .. } in call {
+            let source = edit.after.blob().filter(|blob| edit.before.blob() != Some(*blob));
+            if let Some(doubt) = source.and_then(|blob| stranded.get(&blob.identity()?)) {
+                let doubt = if *doubt == Doubt::Uncertain { *doubt } else { Doubt::Conflict };
+                doubts.entry(edit.path.clone()).or_insert(doubt);
+            }
+        }
+    }
+    plan.iter_mut().for_each(|planned| planned.doubt = doubts.get(&planned.edit.path).copied());
+    plan
 }
 
 /// Plans the reversal of `histories`, parents first. This copies the present into the store.

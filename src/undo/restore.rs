@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Edit, Event, Journal, Restore};
+use super::journal::{Direction, Edit, Event, Journal, Restore};
 use super::node::{Entry, Key, Node};
 use super::{Restored, Site, frames};
-use crate::workspace::watch;
+use crate::workspace::watch::{self, Kind, Stamp};
 
 /// Always the same name, so that finishing a killed restore also clears it away.
 const TEMPORARY: &str = ".deepcode-undo.tmp";
@@ -45,13 +45,14 @@ pub fn intent_path(undo_folder: &Path, project: &str) -> PathBuf {
 
 /// One restore at a time, across processes.
 fn lock(site: &Site) -> Result<File> {
-    fs::create_dir_all(&site.folder)?;
+    watch::create_private_folder(&site.folder)?;
     let file = File::create(site.folder.join("restore.lock"))?;
     file.lock()?;
     Ok(file)
 }
 
-pub fn run(site: &Site, journal: &mut Journal, intent: Intent) -> Result<Restored> {
+pub fn run(site: &Site, journal: &mut Journal, mut intent: Intent) -> Result<Restored> {
+    intent.edits = with_parents(site, intent.edits);
     let prepare = || {
         let lock = lock(site)?;
         let present = intent.edits.iter().filter_map(|edit| Some(edit.before.blob()?.pack));
@@ -66,8 +67,33 @@ pub fn run(site: &Site, journal: &mut Journal, intent: Intent) -> Result<Restore
     finish(site, journal, intent)
 }
 
+/// Plans the folders that the edits need and would not have, so that redo removes them again.
+fn with_parents(site: &Site, edits: Vec<Edit>) -> Vec<Edit> {
+    let made = edits.iter().filter(|edit| !edit.after.is_absent());
+    let needed: HashSet<_> =
+        made.flat_map(|edit| Path::new(&edit.path).ancestors().skip(1)).map(Path::to_owned).collect();
+    let mut edits: BTreeMap<PathBuf, Edit> =
+        edits.into_iter().map(|edit| (edit.path.clone().into(), edit)).collect();
+    for folder in needed {
+        let path = site.root.join(&folder);
+        let nearest = path
+            .ancestors()
+            .filter_map(|above| Stamp::at(above).ok())
+            .find(|stamp| stamp.kind == Kind::Folder);
+        let after = Node::Folder { mode: nearest.map_or(0o755, |stamp| stamp.mode) };
+        match edits.get_mut(&folder) {
+            Some(edit) if edit.after.is_absent() => edit.after = after,
+            None if Stamp::at(&path).is_err() => {
+                edits.insert(folder.clone(), Edit { path: folder.into(), before: Node::Absent, after });
+            }
+            _ => {}
+        }
+    }
+    edits.into_values().collect()
+}
+
 /// Finishes the restore of a killed process, if there is one.
-pub fn recover(site: &Site) -> Result<Option<Restored>> {
+pub fn recover(site: &Site) -> Result<Option<(Direction, Restored)>> {
     let _lock = lock(site)?;
     let path = intent_path(&site.folder, &site.project);
     let Some(intent) = frames::load::<Intent>(&path) else {
@@ -76,7 +102,11 @@ pub fn recover(site: &Site) -> Result<Option<Restored>> {
         return Ok(None);
     };
     let mut journal = Journal::open(intent.journal.as_ref())?.0;
-    finish(site, &mut journal, intent).map(Some)
+    let direction =
+        if matches!(intent.purpose, Purpose::Undo { .. }) { Direction::Undo } else { Direction::Redo };
+    let restored = finish(site, &mut journal, intent)?;
+    journal.append(vec![Event::Unheard(Some(direction))])?;
+    Ok(Some((direction, restored)))
 }
 
 fn finish(site: &Site, journal: &mut Journal, intent: Intent) -> Result<Restored> {
@@ -175,7 +205,6 @@ fn create(site: &Site, path: &Path, edit: &Edit) -> Result<()> {
     );
     let _ = fs::remove_file(&temporary);
     ensure!(present == edit.before || present.is_absent(), "it changed during the restore");
-    fs::create_dir_all(folder)?;
     let write = || {
         match &edit.after {
             Node::Folder { .. } => return Ok(fs::create_dir(path)?),

@@ -12,6 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::workspace::watch::create_private_folder;
+
 pub const CAP_BYTES: u64 = 1 << 30;
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -22,6 +24,13 @@ pub struct Blob {
     pub pack: u64,
     offset: u32,
     length: u32,
+}
+
+impl Blob {
+    /// `None` if empty, since empty files are alike by chance.
+    pub fn identity(&self) -> Option<[u8; 16]> {
+        (self.size > 0).then_some(self.hash)
+    }
 }
 
 impl PartialEq for Blob {
@@ -89,7 +98,7 @@ impl Store {
         let mut pack = match writer.pack.take().filter(|pack| u64::from(pack.length) < self.cap / 32) {
             Some(pack) => pack,
             None => {
-                fs::create_dir_all(&self.folder)?;
+                create_private_folder(&self.folder)?;
                 let id = fastrand::u64(..);
                 writer.grown = true;
                 Pack { id, file: File::create_new(self.folder.join(pack_name(id)))?, length: 0 }

@@ -71,6 +71,16 @@ fn the_users_edits_merge_or_are_kept() {
 }
 
 #[test]
+fn a_moved_file_that_cannot_go_back_stays() {
+    let bench = Bench::new("echo precious > a");
+    bench.command(1, "mv a b");
+    bench.command(2, "mv b c");
+    bench.sh("echo user > a");
+    assert_eq!(bench.back(&[1, 2]), ["a", "c"]);
+    assert_eq!(bench.text("c"), "precious\n");
+}
+
+#[test]
 fn diffs_leave_out_what_the_user_did_between_turns() {
     let bench = Bench::new("seq 9 > a");
     bench.edit(1, "a", "(echo one; seq 2 9) > a");
@@ -150,7 +160,7 @@ fn overlapping_calls_record_each_change_once() {
 #[test]
 fn a_killed_command_can_still_be_undone() {
     let mut bench = Bench::new("echo 1 > a; echo 1 > b; echo 1 > c");
-    bench.command(1, "echo 2 > c");
+    bench.command(1, "echo 3 > c");
     bench.sh("echo user > b");
     let start = bench.picture();
     let _killed = bench.begin(2, "killed", &["a"], true);
@@ -181,6 +191,7 @@ fn a_killed_restore_is_finished_at_the_next_start() {
         assert_eq!(bench.picture(), start);
         assert_eq!(Undo::recover(&bench.store(), &bench.root).unwrap(), None);
         bench.restart();
+        bench.back(&[1]);
         bench.undo.redo().unwrap();
         assert_eq!(bench.picture(), end);
     }

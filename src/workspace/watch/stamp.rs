@@ -102,6 +102,14 @@ pub fn create_private(path: &Path, like: Option<&Metadata>) -> io::Result<File> 
     Ok(file)
 }
 
+/// Creates a folder and its parents so that only we can enter them.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     #[cfg(unix)]
     let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
