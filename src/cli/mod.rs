@@ -29,6 +29,8 @@ use crate::workspace::{files, printable, process};
 enum Command {
     /// Go back to before a prompt: code, conversation or both
     Undo(undo::Args),
+    /// Reverse the latest undo
+    Redo(undo::RedoArgs),
     /// List, show, delete and export conversations
     Threads(threads::Args),
     /// Show tokens and cost by day, project or model
@@ -81,6 +83,7 @@ async fn run(mut flags: Flags) -> Result<ExitCode> {
     match flags.command.take() {
         None => launch::run(flags).await,
         Some(Command::Undo(args)) => undo::run(args, invocation).await,
+        Some(Command::Redo(args)) => undo::redo(args, invocation).await,
         Some(Command::Threads(args)) => threads::run(args, invocation).await,
         Some(Command::Usage(args)) => usage::run(args, invocation),
         Some(Command::Config(args)) => config::run(args, invocation).await,

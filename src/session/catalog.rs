@@ -1,22 +1,25 @@
-//! Lists conversations from a small index in each project's folder, without opening their logs.
+//! Lists, finds, renames and deletes conversations, Deep Code's among them.
 
-use std::collections::HashMap;
-use std::fs::{self, File, OpenOptions};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::conversation::title_of;
 use super::log::Log;
-use super::{Conversation, Folder, Session};
-use crate::settings::Dirs;
+use super::{Conversation, Folder, Session, import, index, read_entries};
+use crate::settings::{Dirs, read_text};
 
-const INDEX: &str = "index.jsonl";
+/// In a conversation's folder: the title that the user gave it.
+const TITLE: &str = "title.txt";
+/// In the store: an empty file for each of Deep Code's conversations that was deleted here.
+const HIDDEN: &str = "hidden";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Thread {
+    /// First, so that the index can tell whose a line is without parsing it.
     pub id: String,
     pub title: String,
     pub project: PathBuf,
@@ -25,26 +28,27 @@ pub struct Thread {
     pub agent: Option<String>,
     pub created: Timestamp,
     pub updated: Timestamp,
+    /// 0 while it is only Deep Code's, whose index does not say.
     pub prompts: u32,
+    pub messages: u32,
     pub context_tokens: u64,
     pub model: String,
+    /// Deep Code's file, until it is first resumed here.
+    #[serde(skip)]
+    pub source: Option<PathBuf>,
 }
 
-/// The latest line about a conversation wins.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Line {
-    Thread(Box<Thread>),
-    Renamed { id: String, title: String },
-    Deleted { id: String },
-}
+#[derive(Debug, thiserror::Error)]
+#[error("this project has no conversation {0}; `deepcode threads list` shows them")]
+pub struct NotFound(pub String);
 
 impl Thread {
-    pub fn of(conversation: &Conversation, updated: Timestamp) -> Self {
+    fn of(conversation: &Conversation, folder: &Folder, updated: Timestamp) -> Self {
         let header = conversation.header.clone();
+        let named = read_text(&folder.0.join(TITLE)).map(|title| title_of(&title)).unwrap_or_default();
         Self {
             id: header.id,
-            title: conversation.title(),
+            title: if named.is_empty() { conversation.title() } else { named },
             project: header.project.into(),
             cwd: header.cwd.into(),
             branch: header.branch,
@@ -52,9 +56,21 @@ impl Thread {
             created: header.created,
             updated,
             prompts: conversation.prompts().count() as u32,
+            messages: conversation.transcript.history.messages().len() as u32,
             context_tokens: conversation.context_tokens(),
             model: conversation.setup.model.clone(),
+            source: None,
         }
+    }
+
+    /// Reads it without taking its lock or importing it.
+    pub fn read(&self, dirs: &Dirs) -> Result<Conversation> {
+        let folder = Folder::new(dirs, &self.id);
+        let entries = match &self.source {
+            Some(source) => import::entries(self, source)?,
+            None => read_entries(&folder.log())?,
+        };
+        Ok(Conversation::of(entries, folder.pictures()))
     }
 }
 
@@ -63,21 +79,25 @@ pub fn touch(session: &Session) -> Result<()> {
     let Some(project_folder) = session.folder.0.parent().filter(|_| session.is_stored()) else {
         return Ok(());
     };
-    append(project_folder, &Line::Thread(Box::new(Thread::of(&session.conversation, Timestamp::now()))))
+    index::add(project_folder, &Thread::of(&session.conversation, &session.folder, Timestamp::now()))
 }
 
 /// Newest first. With no project, those of every project.
 pub fn list(dirs: &Dirs, project: Option<&Path>) -> Result<Vec<Thread>> {
-    let mut threads: Vec<Thread> =
-        project_folders(dirs, project).iter().flat_map(|f| read_index(f)).collect();
-    threads.sort_by_key(|thread| std::cmp::Reverse(thread.updated));
+    let mut threads: Vec<_> =
+        project_folders(dirs, project).iter().flat_map(|folder| stored(folder)).collect();
+    threads.extend(import::list(dirs, project).into_iter().filter(|thread| {
+        let is_ours = Folder(Folder::of_project(dirs, &thread.project).join(&thread.id)).log().exists();
+        !is_ours && !dirs.store.join(HIDDEN).join(&thread.id).exists()
+    }));
+    threads.sort_unstable_by_key(|thread| std::cmp::Reverse(thread.updated));
     Ok(threads)
 }
 
-/// Every stored conversation, with its folder.
+/// Every conversation of ours, with its folder.
 pub fn everything(dirs: &Dirs) -> Vec<(Thread, Folder)> {
     let within = |project: PathBuf| {
-        read_index(&project).into_iter().map(move |thread| {
+        stored(&project).into_iter().map(move |thread| {
             let folder = Folder(project.join(&thread.id));
             (thread, folder)
         })
@@ -85,67 +105,84 @@ pub fn everything(dirs: &Dirs) -> Vec<(Thread, Folder)> {
     project_folders(dirs, None).into_iter().flat_map(within).collect()
 }
 
-/// The id of this project's conversation that starts with `wanted`, or of its latest.
-pub fn find(dirs: &Dirs, wanted: Option<&str>) -> Result<String> {
-    let threads = list(dirs, Some(&dirs.project))?;
-    let Some(wanted) = wanted.map(str::to_ascii_lowercase) else {
-        return Ok(threads.into_iter().next().context("this project has no conversation yet")?.id);
+/// This project's conversation whose id starts with `wanted`, or its latest.
+pub fn look_up(dirs: &Dirs, wanted: Option<&str>) -> Result<Thread> {
+    let mut threads = list(dirs, Some(&dirs.project))?.into_iter();
+    let Some(wanted) = wanted.map(|id| id.trim().to_ascii_lowercase()) else {
+        return threads.next().context("this project has no conversation yet");
     };
-    let mut matching = threads.into_iter().filter(|thread| thread.id.starts_with(&wanted));
+    ensure!(!wanted.is_empty(), "the id is empty; `deepcode threads list` shows the ids");
+    let mut matching = threads.filter(|thread| thread.id.starts_with(&wanted));
     match (matching.next(), matching.next()) {
-        (Some(thread), None) => Ok(thread.id),
+        (Some(thread), None) => Ok(thread),
         (Some(_), Some(_)) => bail!("several conversations start with {wanted}; give more of the id"),
-        _ => bail!("this project has no conversation {wanted}; `deepcode threads list` shows them"),
+        _ => bail!(NotFound(wanted)),
     }
 }
 
-pub fn rename(dirs: &Dirs, id: &str, title: &str) -> Result<()> {
-    let line = Line::Renamed { id: find(dirs, Some(id))?, title: title.to_owned() };
-    append(&Folder::of_project(dirs, &dirs.project), &line)
+/// The id of what [`look_up`] finds, ready to open: one of Deep Code's is imported first.
+pub fn find(dirs: &Dirs, wanted: Option<&str>) -> Result<String> {
+    let thread = look_up(dirs, wanted)?;
+    if let Some(source) = &thread.source {
+        import::copy(dirs, &thread, source)?;
+    }
+    Ok(thread.id)
 }
 
+/// An empty title brings back the one made from the first prompt.
+pub fn rename(dirs: &Dirs, id: &str, title: &str) -> Result<()> {
+    let thread = look_up(dirs, Some(&find(dirs, Some(id))?))?;
+    let folder = Folder::new(dirs, &thread.id);
+    fs::write(folder.0.join(TITLE), title).context("cannot save the title")?;
+    index::add(
+        &Folder::of_project(dirs, &dirs.project),
+        &Thread::of(&thread.read(dirs)?, &folder, thread.updated),
+    )
+}
+
+/// Deep Code's own file is never touched: its conversation only leaves our list.
 pub fn delete(dirs: &Dirs, id: &str) -> Result<()> {
-    let id = find(dirs, Some(id))?;
+    let Thread { id, source, .. } = look_up(dirs, Some(id))?;
     let folder = Folder::new(dirs, &id);
-    drop(Log::open(&folder.log())?);
-    fs::remove_dir_all(&folder.0).with_context(|| format!("cannot delete {}", folder.0.display()))?;
-    append(&Folder::of_project(dirs, &dirs.project), &Line::Deleted { id })
+    let lock = source.is_none().then(|| Log::open(&folder.log())).transpose()?;
+    let remove = || {
+        if import::list(dirs, Some(&dirs.project)).iter().any(|thread| thread.id == id) {
+            dirs.create_store()?;
+            fs::create_dir_all(dirs.store.join(HIDDEN))?;
+            fs::write(dirs.store.join(HIDDEN).join(&id), "")?;
+        }
+        let Some(lock) = lock else { return Ok(()) };
+        fs::remove_file(folder.log())?;
+        drop(lock);
+        fs::remove_dir_all(&folder.0)?;
+        index::forget_deleted(&Folder::of_project(dirs, &dirs.project))
+    };
+    remove().with_context(|| format!("cannot delete conversation {id}"))
 }
 
 fn project_folders(dirs: &Dirs, project: Option<&Path>) -> Vec<PathBuf> {
-    match project {
-        Some(project) => vec![Folder::of_project(dirs, project)],
-        None => fs::read_dir(dirs.store.join("conversations"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|e| e.path())
-            .collect(),
-    }
+    let all = || fs::read_dir(dirs.store.join("conversations")).into_iter().flatten().flatten();
+    project.map_or_else(
+        || all().map(|entry| entry.path()).collect(),
+        |path| vec![Folder::of_project(dirs, path)],
+    )
 }
 
-fn read_index(project_folder: &Path) -> Vec<Thread> {
-    let bytes = fs::read(project_folder.join(INDEX)).unwrap_or_default();
-    let (mut threads, mut titles) = (HashMap::new(), HashMap::new());
-    for line in bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
-        match line {
-            Line::Thread(thread) => drop(threads.insert(thread.id.clone(), *thread)),
-            Line::Renamed { id, title } => drop(titles.insert(id, title)),
-            Line::Deleted { id } => drop((threads.remove(&id), titles.remove(&id))),
-        }
-    }
-    threads.into_values().map(|t| Thread { title: titles.remove(&t.id).unwrap_or(t.title), ..t }).collect()
-}
-
-fn append(project_folder: &Path, line: &Line) -> Result<()> {
-    let path = project_folder.join(INDEX);
-    // The line feed comes first, so a line torn by a crash never joins the next.
-    let text = format!("\n{}", serde_json::to_string(line)?);
-    let write = |mut file: File| file.write_all(text.as_bytes());
-    OpenOptions::new()
-        .append(true)
-        .create(true)
-        .open(&path)
-        .and_then(write)
-        .with_context(|| format!("cannot write {}", path.display()))
+/// The folders decide what exists, so a crash or a lost index hides nothing.
+fn stored(project_folder: &Path) -> Vec<Thread> {
+    let mut unindexed = index::stored_ids(project_folder);
+    let mut threads = index::read(project_folder);
+    threads.retain(|thread| unindexed.remove(&thread.id));
+    let from_log = |id: String| {
+        let folder = Folder(project_folder.join(&id));
+        let updated = folder.log().metadata().ok()?.modified().ok()?.try_into().ok()?;
+        let conversation = Conversation::of(read_entries(&folder.log()).ok()?, folder.pictures());
+        let thread = (conversation.last_turn > 0)
+            .then(|| Thread { id, ..Thread::of(&conversation, &folder, updated) })?;
+        // Listing must work on a full disk too.
+        let _ = index::add(project_folder, &thread);
+        Some(thread)
+    };
+    threads.extend(unindexed.into_iter().filter_map(from_log));
+    threads
 }

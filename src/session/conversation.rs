@@ -32,6 +32,15 @@ struct Undone {
     code: bool,
 }
 
+/// The first line of `text` that says anything, cut to fit a list.
+pub fn title_of(text: &str) -> String {
+    let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    match line.char_indices().nth(72) {
+        Some((end, _)) => format!("{}…", line[..end].trim_end()),
+        None => line.to_owned(),
+    }
+}
+
 impl Conversation {
     pub fn new(pictures: PathBuf) -> Self {
         Self {
@@ -45,6 +54,12 @@ impl Conversation {
             undone: Vec::new(),
             state: HashMap::new(),
         }
+    }
+
+    pub(super) fn of(entries: Vec<Entry>, pictures: PathBuf) -> Self {
+        let mut conversation = Self::new(pictures);
+        entries.into_iter().for_each(|entry| conversation.apply(entry));
+        conversation
     }
 
     pub fn apply(&mut self, entry: Entry) {
@@ -114,13 +129,7 @@ impl Conversation {
 
     /// The first line of the first prompt: a title that costs no request.
     pub fn title(&self) -> String {
-        let first =
-            self.prompts().find_map(|(.., typed)| typed.lines().map(str::trim).find(|l| !l.is_empty()));
-        let line = first.unwrap_or_default();
-        match line.char_indices().nth(72) {
-            Some((end, _)) => format!("{}…", line[..end].trim_end()),
-            None => line.to_owned(),
-        }
+        self.prompts().map(|(.., typed)| title_of(typed)).find(|title| !title.is_empty()).unwrap_or_default()
     }
 
     pub fn setup_tokens(&self) -> u64 {

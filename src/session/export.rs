@@ -1,10 +1,123 @@
-//! Conversations as Markdown or JSON.
+//! Conversations as Markdown or JSON: all that has not been undone, compacted messages included.
 
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::catalog::{self, Thread};
+use super::{Conversation, Entry};
+use crate::deepseek::Message;
+use crate::settings::Dirs;
+
+const EXPORT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    #[value(alias = "md")]
     Markdown,
     Json,
 }
 
-pub fn export(_: &crate::settings::Dirs, _: &str, _: Format) -> anyhow::Result<String> {
-    anyhow::bail!("not built yet")
+pub fn export(dirs: &Dirs, id: &str, format: Format) -> Result<String> {
+    let thread = catalog::look_up(dirs, Some(id))?;
+    let conversation = thread.read(dirs)?;
+    Ok(match format {
+        Format::Markdown => markdown(&thread, &conversation, true),
+        Format::Json => format!("{:#}\n", document(&thread, &conversation)),
+    })
+}
+
+/// What is known of a conversation without reading it, under dcode's names.
+pub fn summary(thread: &Thread) -> Value {
+    json!({
+        "thread_id": thread.id,
+        "agent_name": thread.agent,
+        "created_at": thread.created,
+        "updated_at": thread.updated,
+        "git_branch": thread.branch,
+        "initial_prompt": thread.title,
+        "message_count": thread.source.is_none().then_some(thread.messages),
+        "cwd": thread.cwd.to_string_lossy(),
+        "project": thread.project.to_string_lossy(),
+        "model": thread.model,
+        "context_tokens": thread.context_tokens,
+        "source": if thread.source.is_some() { "deep-code" } else { "deepcode" },
+    })
+}
+
+pub fn document(thread: &Thread, conversation: &Conversation) -> Value {
+    let message = |entry: &Entry| {
+        let (message, kind) = match entry {
+            Entry::Prompt { message, .. } => (message, "prompt"),
+            Entry::Note { message, .. } => (message, "note"),
+            Entry::Reply(message) => (message, "reply"),
+            Entry::Result { message, .. } => (message, "result"),
+            Entry::Compacted { summary, .. } => (summary, "summary"),
+            _ => return None,
+        };
+        let mut value = json!(message);
+        value["kind"] = kind.into();
+        if let Entry::Prompt { at, typed, .. } = entry {
+            (value["at"], value["typed"]) = (json!(at), json!(typed));
+        }
+        Some(value)
+    };
+    let messages: Vec<_> = conversation.live().iter().filter_map(message).collect();
+    json!({ "version": EXPORT_VERSION, "thread": summary(thread), "messages": messages })
+}
+
+/// Without `details`, reasoning and results are left out and each call takes one line.
+pub fn markdown(thread: &Thread, conversation: &Conversation, details: bool) -> String {
+    let facts = [thread.id.clone(), thread.model.clone(), format!("{:.0}", thread.created)];
+    let facts: Vec<_> = facts.into_iter().filter(|fact| !fact.is_empty()).collect();
+    let mut blocks = vec![format!("# {}", thread.title), facts.join(" · ")];
+    let mut answering = false;
+    for entry in conversation.live() {
+        match entry {
+            Entry::Prompt { typed, message, .. } => {
+                blocks.extend(["## User".to_owned(), typed.clone()]);
+                blocks.extend(pictures(message));
+                answering = false;
+            }
+            Entry::Reply(message) => {
+                let Message::Assistant { text, reasoning, calls } = &**message else { continue };
+                blocks.extend((!std::mem::replace(&mut answering, true)).then(|| "## Assistant".to_owned()));
+                blocks.extend((details && !reasoning.is_empty()).then(|| folded("Reasoning", reasoning)));
+                blocks.push(text.clone());
+                blocks.extend(calls.iter().map(|call| match details {
+                    true => format!("**{}**\n\n{}", call.name, fenced("json", &call.arguments)),
+                    false => format!("    {} {}", call.name, super::conversation::title_of(&call.arguments)),
+                }));
+            }
+            Entry::Result { message, .. } if details => {
+                blocks.push(folded("Result", super::text_of(message)));
+                blocks.extend(pictures(message));
+            }
+            Entry::Compacted { .. } => blocks.push("*The conversation was compacted here.*".into()),
+            _ => {}
+        }
+    }
+    let blocks: Vec<_> =
+        blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect();
+    blocks.join("\n\n") + "\n"
+}
+
+fn pictures(message: &Message) -> Vec<String> {
+    let (Message::User { pictures, .. } | Message::Tool { pictures, .. }) = message else {
+        return Vec::new();
+    };
+    pictures
+        .iter()
+        .map(|picture| format!("*Picture {} ({}×{})*", picture.file, picture.width, picture.height))
+        .collect()
+}
+
+fn folded(label: &str, text: &str) -> String {
+    format!("<details><summary>{label}</summary>\n\n{}\n\n</details>", fenced("text", text))
+}
+
+/// A fence longer than any run of backticks in `text`, so that it stays text.
+fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }

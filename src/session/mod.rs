@@ -4,13 +4,14 @@ pub mod catalog;
 mod conversation;
 mod entry;
 pub mod export;
-pub mod import;
+mod import;
+mod index;
 mod ledger;
 mod log;
 mod store;
 mod transcript;
 
-pub use conversation::Conversation;
+pub use conversation::{Conversation, title_of};
 pub use entry::*;
 pub use ledger::{Ledger, Loss, bills_in};
 pub use log::read_entries;

@@ -23,9 +23,10 @@ mod tree;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 
 use self::journal::{Direction, Edit, Event};
 use self::plan::Planned;
@@ -104,13 +105,13 @@ impl Undo {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
-        let mut slot = self.0.recorder.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.0.recorder.lock();
         let recorder = match &mut *slot {
             Some(recorder) => recorder,
             None => slot.insert(Recorder::open(Site::new(&self.0.store, &self.0.root), &self.0.journal)?),
         };
         let result = work(recorder);
-        self.0.notes.lock().unwrap_or_else(PoisonError::into_inner).append(&mut recorder.notes);
+        self.0.notes.lock().append(&mut recorder.notes);
         result
     }
 
@@ -130,7 +131,7 @@ impl Undo {
 
     /// What is not covered, each said once.
     pub fn notes(&self) -> Vec<String> {
-        std::mem::take(&mut self.0.notes.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.0.notes.lock())
     }
 
     pub fn changed(&self, turns: &[u64]) -> Result<Vec<Changed>> {
@@ -139,7 +140,9 @@ impl Undo {
     }
 
     pub fn files(&self, turn: u64) -> Vec<PathBuf> {
-        let files = self.with(|Recorder { site, journal, .. }| {
+        let files = self.with(|recorder| {
+            recorder.catch_up()?;
+            let Recorder { site, journal, .. } = recorder;
             let turns = [turn];
             let edits =
                 journal.records(&turns).map(|(_, record)| &record.edit).filter(|edit| !edit.is_of_folder());
@@ -151,7 +154,9 @@ impl Undo {
     /// What the agent changed in these turns, without the user's edits in between. A binary file or
     /// a link has no hunks.
     pub fn diffs(&self, turns: &[u64]) -> Result<Vec<FileDiff>> {
-        self.with(|Recorder { site, journal, .. }| {
+        self.with(|recorder| {
+            recorder.catch_up()?;
+            let Recorder { site, journal, .. } = recorder;
             let histories = plan::histories(journal.records(turns).map(|(_, record)| &record.edit));
             let diff = |(path, edits): (&Path, Vec<&Edit>)| {
                 let back = plan::rewind(&site.store, path, edits.last()?.after.clone(), &edits).edit;

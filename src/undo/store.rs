@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::watch::create_private_folder;
@@ -74,10 +74,6 @@ impl Store {
         Self { folder, cap, writer: Mutex::default() }
     }
 
-    fn writer(&self) -> MutexGuard<'_, Writer> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn has(&self, blob: &Blob) -> bool {
         self.folder.join(pack_name(blob.pack)).exists()
     }
@@ -85,7 +81,7 @@ impl Store {
     /// Stores `bytes`, unless `earlier` or something that we wrote already holds them.
     pub fn put(&self, bytes: &[u8], earlier: Option<Blob>) -> io::Result<Blob> {
         let hash = hash(bytes);
-        let written = self.writer().written.get(&hash).copied();
+        let written = self.writer.lock().written.get(&hash).copied();
         if let Some(same) =
             earlier.into_iter().chain(written).find(|blob| blob.hash == hash && self.has(blob))
         {
@@ -93,7 +89,7 @@ impl Store {
         }
         let size = u32::try_from(bytes.len()).map_err(io::Error::other)?;
         let packed = zstd::bulk::compress(bytes, 1)?;
-        let mut writer = self.writer();
+        let mut writer = self.writer.lock();
         // A pack whose write fails is not put back, since its length is then unknown.
         let mut pack = match writer.pack.take().filter(|pack| u64::from(pack.length) < self.cap / 32) {
             Some(pack) => pack,
@@ -123,7 +119,7 @@ impl Store {
 
     /// Stops writing to a pack that another process has pruned.
     pub fn check_pack(&self) {
-        self.writer().pack.take_if(|pack| !self.folder.join(pack_name(pack.id)).exists());
+        self.writer.lock().pack.take_if(|pack| !self.folder.join(pack_name(pack.id)).exists());
     }
 
     fn open(&self, name: &str) -> io::Result<File> {
@@ -147,7 +143,7 @@ impl Store {
 
     /// If the store has grown, deletes the oldest files until it fits; those `in_use` go last.
     pub fn prune(&self, in_use: impl FnOnce() -> HashSet<String>) {
-        let mut writer = self.writer();
+        let mut writer = self.writer.lock();
         if !std::mem::take(&mut writer.grown) {
             return;
         }

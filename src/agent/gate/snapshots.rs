@@ -2,6 +2,8 @@
 //!
 //! Invariant: an agent's comparison ends before its next change begins.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
@@ -15,8 +17,8 @@ use crate::undo::{Change, Ticket};
 #[derive(Default)]
 pub struct Snapshots {
     comparing: Mutex<Vec<JoinHandle<()>>>,
-    /// Open between calls for as long as a background job may be writing.
-    for_jobs: Mutex<Option<Ticket>>,
+    /// Open for as long as a background job may be writing.
+    for_jobs: Arc<Mutex<Option<Ticket>>>,
 }
 
 impl Snapshots {
@@ -53,7 +55,7 @@ impl Snapshots {
             Change { label, named: judgement.changes.clone(), anywhere, irreversible, ..job_change(agent) };
         let undo = agent.shared.undo.clone();
         let snapshot = async {
-            self.close(agent).await;
+            self.settle(agent).await;
             blocking(move || undo.before(change)).await
         };
         let ticket = cancel
@@ -67,25 +69,30 @@ impl Snapshots {
     pub fn after(&self, agent: &Agent, call_id: &str, ticket: Option<Ticket>) {
         let Some(ticket) = ticket else { return };
         let (undo, channel, id) = (agent.shared.undo.clone(), agent.channel.clone(), call_id.to_owned());
-        self.comparing.lock().push(tokio::task::spawn_blocking(move || match undo.after(ticket) {
-            Ok(paths) if paths.is_empty() => {}
-            Ok(paths) => channel.emit(Event::FilesChanged { id, paths }),
-            Err(error) => channel.warn(error.context("this change may not be undoable")),
+        let (for_jobs, job) = (self.for_jobs.clone(), agent.jobs.any_running().then(|| job_change(agent)));
+        self.comparing.lock().push(tokio::task::spawn_blocking(move || {
+            // Opened before the call's ticket closes, so that nothing a job writes falls between the two.
+            if let Some(job) = job.filter(|_| for_jobs.lock().is_none()) {
+                let ticket = undo.before(job).ok();
+                *for_jobs.lock() = ticket;
+            }
+            match undo.after(ticket) {
+                Ok(paths) if paths.is_empty() || id.is_empty() => {}
+                Ok(paths) => channel.emit(Event::FilesChanged { id, paths }),
+                Err(error) => channel.warn(error.context("this change may not be undoable")),
+            }
         }));
     }
 
-    /// Waits until everything changed so far is recorded.
+    /// Waits until every finished call is recorded, and the jobs too once all have ended.
     pub async fn settle(&self, agent: &Agent) {
-        self.close(agent).await;
-        if agent.jobs.any_running() && is_covered(agent) {
-            let (undo, change) = (agent.shared.undo.clone(), job_change(agent));
-            *self.for_jobs.lock() = blocking(move || undo.before(change)).await.ok();
-        }
+        self.wait().await;
+        let for_jobs = self.for_jobs.lock().take_if(|_| !agent.jobs.any_running());
+        self.after(agent, "", for_jobs);
+        self.wait().await;
     }
 
-    async fn close(&self, agent: &Agent) {
-        let for_jobs = self.for_jobs.lock().take();
-        self.after(agent, "", for_jobs);
+    async fn wait(&self) {
         let comparing = std::mem::take(&mut *self.comparing.lock());
         futures_util::future::join_all(comparing).await;
     }

@@ -53,7 +53,7 @@ impl Bench {
         self.undo = Undo::open(&self.store(), &self.root, &self.folder.path().join("conversation"));
         let mut site = Site::new(&self.store(), &self.root);
         (site.limits, site.store) = (self.limits, Store::new(site.store.folder.clone(), self.cap));
-        *self.undo.0.recorder.lock().unwrap() = Some(Recorder::open(site, &self.undo.0.journal).unwrap());
+        *self.undo.0.recorder.lock() = Some(Recorder::open(site, &self.undo.0.journal).unwrap());
     }
 
     #[track_caller]

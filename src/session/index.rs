@@ -1,0 +1,74 @@
+//! A project's list of conversations: one small file, so that listing opens no log.
+//!
+//! It is only a cache. A conversation that it lacks is read from its log.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::catalog::Thread;
+
+const INDEX: &str = "index.jsonl";
+/// Superseded lines are dropped each time the file grows by this much.
+const TIDY_BYTES: u64 = 256 << 10;
+
+pub fn read(project_folder: &Path) -> Vec<Thread> {
+    latest(&fs::read(project_folder.join(INDEX)).unwrap_or_default()).map(|(thread, _)| thread).collect()
+}
+
+/// The last sound line about each conversation. Earlier ones are passed over without being parsed.
+fn latest(bytes: &[u8]) -> impl Iterator<Item = (Thread, &[u8])> {
+    let (mut seen, mut end) = (HashSet::new(), bytes.len());
+    memchr::memrchr_iter(b'\n', bytes).filter_map(move |start| {
+        let line = &bytes[start..std::mem::replace(&mut end, start)];
+        let id = line.strip_prefix(b"\n{\"id\":\"")?.split(|byte| *byte == b'"').next()?;
+        let thread = (!seen.contains(id)).then(|| serde_json::from_slice(line).ok())??;
+        seen.insert(id);
+        Some((thread, line))
+    })
+}
+
+pub fn add(project_folder: &Path, thread: &Thread) -> Result<()> {
+    // The line feed comes first, so a line torn by a crash never joins the next.
+    let line = format!("\n{}", serde_json::to_string(thread)?);
+    let path = project_folder.join(INDEX);
+    let append = || {
+        let _lock = lock(project_folder)?;
+        let mut file = File::options().append(true).create(true).open(&path)?;
+        file.write_all(line.as_bytes())?;
+        let length = file.metadata()?.len();
+        if length % TIDY_BYTES < line.len() as u64 { tidy(project_folder) } else { Ok(()) }
+    };
+    append().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Drops what the index says of conversations that are gone.
+pub fn forget_deleted(project_folder: &Path) -> io::Result<()> {
+    let _lock = lock(project_folder)?;
+    tidy(project_folder)
+}
+
+pub fn stored_ids(project_folder: &Path) -> HashSet<String> {
+    let entries = fs::read_dir(project_folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+fn tidy(project_folder: &Path) -> io::Result<()> {
+    let (path, stored) = (project_folder.join(INDEX), stored_ids(project_folder));
+    let bytes = fs::read(&path).unwrap_or_default();
+    let lines: Vec<_> =
+        latest(&bytes).filter(|(thread, _)| stored.contains(&thread.id)).map(|(_, line)| line).collect();
+    let temporary = path.with_extension("new");
+    fs::write(&temporary, lines.concat())?;
+    fs::rename(temporary, path)
+}
+
+fn lock(project_folder: &Path) -> io::Result<File> {
+    let file = File::create(project_folder.join("index.lock"))?;
+    file.lock()?;
+    Ok(file)
+}
