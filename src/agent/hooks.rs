@@ -8,9 +8,13 @@ use tokio_util::sync::CancellationToken;
 use super::turn::Flow;
 use super::{Agent, Call, Outcome, Question, TurnEnd, gate};
 use crate::extensions::hooks::{Caller, HookEvent, MAX_STOP_BLOCKS, Subagent, ToolUse, Verdicts};
+use crate::extensions::memory;
 use crate::extensions::notify::{self, Notification, Status};
 use crate::permissions::Verdict;
-use crate::tools::Output;
+use crate::tools::{Kind, Output};
+use crate::workspace::files;
+
+const MAX_REWRITE_BYTES: usize = 4000;
 
 /// Shows the notices and obeys a stop. The caller deals with `block` and `context`.
 async fn fire(agent: &Agent, event: HookEvent<'_>, cancel: &CancellationToken) -> Verdicts {
@@ -45,8 +49,16 @@ fn caller(agent: &Agent) -> Caller {
         cwd: agent.place.cwd.clone(),
         mode: agent.shared.policy.mode(),
         effort: session.conversation.setup.effort,
-        subagent: agent.role.as_ref().map(|role| Subagent { id: role.id.clone(), kind: role.name.clone() }),
+        subagent: agent
+            .role
+            .as_ref()
+            .map(|role| Subagent { id: role.id.clone(), kind: agent_type(&role.name) }),
     }
+}
+
+/// Hooks know the default subagent by Claude Code's name for it.
+fn agent_type(role: &str) -> String {
+    if role == "general" { "general-purpose" } else { role }.to_owned()
 }
 
 fn tool(call: &Call) -> ToolUse<'_> {
@@ -111,6 +123,12 @@ pub async fn tool_ran(
     elapsed: Duration,
     cancel: &CancellationToken,
 ) {
+    let written = call.path.as_ref().filter(|_| call.kind == Kind::Edit && !output.failed);
+    if let Some(path) = written
+        && memory::folders(agent.settings()).iter().any(|folder| path.starts_with(folder))
+    {
+        agent.channel.info("Saved to memory; /memory shows where.");
+    }
     if agent.shared.hooks.is_empty() {
         return;
     }
@@ -121,15 +139,33 @@ pub async fn tool_ran(
             HookEvent::PostToolUseFailure { tool, error: text, interrupted: cancel.is_cancelled(), elapsed }
         }
     };
-    let written = call.path.as_ref().filter(|_| call.kind == crate::tools::Kind::Edit && !output.failed);
+    if cancel.is_cancelled() {
+        return agent.shared.hooks.fire_and_forget(&caller(agent), event);
+    }
+    if agent.shared.hooks.status(&event).is_none() {
+        return;
+    }
     let content = || written.and_then(|path| agent.shared.files.read(path, 16 << 20).ok());
     let before = content();
     let context = fire(agent, event, cancel).await.context;
-    if let Some(path) = written.filter(|_| content() != before) {
+    let after = content();
+    if let Some(path) = written.filter(|_| after != before) {
+        match rewrite(before, after) {
+            Some(diff) => output.text += &format!("\n\nA hook then changed the file:\n{diff}"),
+            None => {
+                output.text += "\n\nA hook then changed the file, so its text differs from what you wrote."
+            }
+        }
         agent.seen.saw(&*agent.shared.files, path);
-        output.text += "\nA hook then changed the file, so its text may differ from what you wrote.";
     }
     output.text.extend(context.into_iter().map(|text| format!("\n\n[hook]\n{text}")));
+}
+
+/// What a formatter changed, if that is short: with it the model's next edit matches without another read.
+fn rewrite(before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Option<String> {
+    let [before, after] = [files::decode(&before?)?, files::decode(&after?)?];
+    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(20)).diff_lines(&before, &after);
+    Some(diff.unified_diff().context_radius(1).to_string()).filter(|diff| diff.len() <= MAX_REWRITE_BYTES)
 }
 
 pub async fn will_compact(agent: &Agent, manual: bool, focus: &str, cancel: &CancellationToken) -> Flow {
@@ -197,5 +233,10 @@ async fn announce(agent: &Agent, status: Status, kind: &str, body: String, durat
     let notification =
         Notification { status, duration, body: body.clone(), title: title.clone(), session_id };
     notify::send(agent.settings(), notification).unwrap_or_else(|error| agent.channel.warn(error));
-    tell(agent, HookEvent::Notification { kind, title: &title, message: &body }).await;
+    let event = HookEvent::Notification { kind, title: &title, message: &body };
+    // Such a hook often plays a sound or holds a dialog open. Only a run that is about to exit waits for it.
+    match agent.shared.options.interactive {
+        true => agent.shared.hooks.fire_and_forget(&caller(agent), event),
+        false => tell(agent, event).await,
+    }
 }

@@ -19,7 +19,7 @@ const MAX_IMPORT_DEPTH: usize = 5;
 /// The notes that a conversation opens with, the files that they came from, and warnings.
 pub fn opening(settings: &Settings) -> (Vec<Note>, Vec<PathBuf>, Vec<String>) {
     let dirs = &settings.dirs;
-    let mut reader = Reader::new(dirs);
+    let mut reader = Reader::new(dirs, Some(settings));
     reader.first_of(Origin::User, &dirs.config, &SPELLINGS);
     for file in agents::current(settings).into_iter().flat_map(|name| agents::instruction_files(dirs, name)) {
         reader.add(Origin::User, &file, 0);
@@ -36,7 +36,7 @@ pub fn opening(settings: &Settings) -> (Vec<Note>, Vec<PathBuf>, Vec<String>) {
 /// The instructions of the folders that lead to `touched`, beyond those of [`opening`].
 pub fn deeper(dirs: &Dirs, touched: &Path) -> Vec<Note> {
     let Some(real) = touched.ancestors().find_map(|path| path.canonicalize().ok()) else { return Vec::new() };
-    let mut reader = Reader::new(dirs);
+    let mut reader = Reader::new(dirs, None);
     // A dependency's instructions are for those who work on it.
     let vendored = |folder: &&Path| {
         ["node_modules", "site-packages", "vendor", ".git"].iter().any(|name| folder.ends_with(name))
@@ -59,6 +59,7 @@ fn folders_down_to<'a>(root: &Path, end: &'a Path) -> Vec<&'a Path> {
 
 struct Reader<'a> {
     dirs: &'a Dirs,
+    settings: Option<&'a Settings>,
     /// Real paths: a file that is linked or imported twice is sent once.
     seen: HashSet<PathBuf>,
     imports: usize,
@@ -68,9 +69,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(dirs: &'a Dirs) -> Self {
+    fn new(dirs: &'a Dirs, settings: Option<&'a Settings>) -> Self {
         Self {
             dirs,
+            settings,
             seen: HashSet::new(),
             imports: 0,
             notes: Vec::new(),
@@ -112,7 +114,7 @@ impl<'a> Reader<'a> {
         if self.seen.contains(&path.canonicalize()?) {
             return Ok(true);
         }
-        let real = origin.admit(self.dirs, path)?;
+        let real = origin.admit(self.dirs, self.settings, path)?;
         let whole = read_text(&real)?;
         let mut text = whole.trim().to_owned();
         if text.is_empty() {

@@ -46,7 +46,7 @@ pub fn note(settings: &Settings) -> Result<Note> {
                 }
             },
             Err(error) if is_absent(&error) => {}
-            Err(error) => anyhow::bail!("cannot read the memory {shown}/{INDEX}: {error}"),
+            Err(error) => write!(text, "\n\nTell the user that {shown}/{INDEX} was not loaded: {error}")?,
         }
         let topics = topics(&folder);
         if !topics.is_empty() {

@@ -16,6 +16,8 @@ pub mod skills;
 pub mod statusline;
 mod text;
 
+pub use origin::read_project_file;
+
 /// Text for the model under a stable key. The engine appends it when it differs from what that key last said.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {

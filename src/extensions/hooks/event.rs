@@ -150,7 +150,8 @@ impl<'a> HookEvent<'a> {
         }
     }
 
-    pub(super) fn payload(&self, caller: &Caller, dirs: &Dirs) -> Value {
+    /// One line of JSON.
+    pub(super) fn payload(&self, caller: &Caller, dirs: &Dirs) -> String {
         let mode = match caller.mode {
             Mode::Accept => "acceptEdits",
             Mode::Yolo => "bypassPermissions",
@@ -174,7 +175,7 @@ impl<'a> HookEvent<'a> {
         }
         let own = self.own_fields(&payload["tool_input"]);
         extend(&mut payload, own);
-        payload
+        format!("{payload}\n")
     }
 
     fn own_fields(&self, input: &Value) -> Value {

@@ -82,13 +82,10 @@ impl Hooks {
         if matches.is_empty() {
             return verdicts;
         }
-        let payload = event.payload(caller, &matches[0].dirs).to_string() + "\n";
+        let payload = event.payload(caller, &matches[0].dirs);
         let (background, awaited): (Vec<_>, Vec<_>) =
             matches.into_iter().partition(|runner| runner.hook.background);
-        for runner in background {
-            let (runner, caller, payload) = (runner.clone(), caller.clone(), payload.clone());
-            tokio::spawn(async move { runner.run(&caller, &payload).await });
-        }
+        background.into_iter().for_each(|runner| runner.start(caller, payload.clone()));
         let results = join_all(awaited.iter().map(|runner| runner.run(caller, &payload))).await;
         for (runner, result) in awaited.iter().zip(results) {
             if let Err(problem) = result.and_then(|ran| verdicts.absorb(&event, &ran)) {
@@ -99,6 +96,13 @@ impl Hooks {
             }
         }
         verdicts
+    }
+
+    /// For when a person must not be kept waiting. How the hooks end is seen only in [`Hooks::report`].
+    pub fn fire_and_forget(&self, caller: &Caller, event: HookEvent<'_>) {
+        for runner in self.matching(&event) {
+            runner.start(caller, event.payload(caller, &runner.dirs));
+        }
     }
 
     /// For `/hooks`.
@@ -133,6 +137,11 @@ impl Hooks {
 }
 
 impl Runner {
+    fn start(self: &Arc<Self>, caller: &Caller, payload: String) {
+        let (runner, caller) = (self.clone(), caller.clone());
+        tokio::spawn(async move { runner.run(&caller, &payload).await });
+    }
+
     /// The error completes "The hook …".
     async fn run(&self, caller: &Caller, payload: &str) -> Result<process::Captured, String> {
         let project = &self.dirs.project;

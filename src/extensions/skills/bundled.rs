@@ -8,6 +8,7 @@ use include_dir::{Dir, include_dir};
 
 use crate::extensions::manual::DOCS;
 use crate::settings::Dirs;
+use crate::workspace::files;
 
 static SKILLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/prompts/skills");
 const MANUAL: &str = "deepcode-manual";
@@ -48,5 +49,5 @@ fn write(target: &Path, file: &include_dir::File) -> io::Result<()> {
         return Ok(());
     }
     std::fs::create_dir_all(path.parent().unwrap_or(target))?;
-    std::fs::write(&path, file.contents())
+    files::replace(&path, file.contents())
 }

@@ -30,7 +30,7 @@ struct Header {
 impl Skills {
     pub fn discover(settings: &Settings) -> Skills {
         let dirs = &settings.dirs;
-        let mut skills = Skills { dirs: dirs.clone(), ..Skills::default() };
+        let mut skills = Skills { settings: settings.clone(), ..Skills::default() };
         for (origin, root) in roots(settings) {
             skills.search(origin, &root);
         }
@@ -66,8 +66,11 @@ impl Skills {
             let found = if root.ends_with("commands") { command_file(entry) } else { skill_file(entry) };
             let Some((path, linked)) = found else { continue };
             // Resolving every path would double the time that hundreds of skills take.
-            let real =
-                if linked || real_root != root { origin.admit(&self.dirs, &path) } else { Ok(path.clone()) };
+            let real = if linked || (origin == Origin::Project && real_root != root) {
+                self.admit(origin, &path)
+            } else {
+                Ok(path.clone())
+            };
             let read = real.and_then(|real| Ok((read_text(&real)?, real))).map_err(anyhow::Error::from);
             match read.and_then(|(text, real)| Ok((describe(origin, path.clone(), &text)?, real))) {
                 Ok((skill, real)) => {
@@ -82,7 +85,8 @@ impl Skills {
     }
 
     fn warn(&mut self, path: &Path, error: &anyhow::Error) {
-        self.warnings.push(format!("the skill {} is left out: {error:#}", with_tilde(&self.dirs, path)));
+        self.warnings
+            .push(format!("the skill {} is left out: {error:#}", with_tilde(&self.settings.dirs, path)));
     }
 }
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use super::origin::Origin;
 use super::text::clip;
 use super::{Note, agents, front_matter};
-use crate::settings::{Dirs, read_text};
+use crate::settings::{Dirs, Settings, read_text};
 
 const MAX_DESCRIPTION: usize = 1024;
 /// Characters of description that all skills share, so that hundreds do not crowd out the work.
@@ -48,7 +48,7 @@ impl Skill {
 
 #[derive(Debug, Default)]
 pub struct Skills {
-    dirs: Dirs,
+    settings: Settings,
     skills: Vec<Skill>,
     readable: Vec<PathBuf>,
     warnings: Vec<String>,
@@ -101,7 +101,8 @@ impl Skills {
         let mut text = format!("<skill name=\"{}\">\n", skill.name);
         if let Some(folder) = skill.folder() {
             if skill.origin == Origin::Bundled {
-                bundled::unpack(&self.dirs, &skill.name).context("cannot unpack the skill's files")?;
+                bundled::unpack(&self.settings.dirs, &skill.name)
+                    .context("cannot unpack the skill's files")?;
             }
             body = body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
             let files = files_in(folder);
@@ -117,11 +118,15 @@ impl Skills {
         let read = || -> Result<String> {
             let text = match skill.origin {
                 Origin::Bundled => bundled::text(&skill.name).unwrap_or_default().to_owned(),
-                origin => read_text(&origin.admit(&self.dirs, &skill.path)?)?,
+                origin => read_text(&self.admit(origin, &skill.path)?)?,
             };
             Ok(front_matter::parse::<serde::de::IgnoredAny>(&text)?.1.to_owned())
         };
         read().with_context(|| format!("cannot read the skill {}", skill.path.display()))
+    }
+
+    fn admit(&self, origin: Origin, path: &Path) -> std::io::Result<PathBuf> {
+        origin.admit(&self.settings.dirs, Some(&self.settings), path)
     }
 
     /// The folders outside the project that the model may read without asking.

@@ -1,0 +1,79 @@
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::assert_holds;
+use crate::harness::{Reply, Stage};
+
+const AWKWARD: &str = "She said \"hi\" and 'bye'.\n\n\t$(touch pwned) `touch pwned` $HOME \\n %s 完成 🎉";
+
+fn eventually<T>(look: impl Fn() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "the script never reported");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// What a ready script posts for this reply.
+fn posted(script: &str, reply: &str) -> Value {
+    let stage = Stage::new();
+    let url = format!("{}/webhook", stage.service().url());
+    stage.service().route("/webhook", [Reply::json(json!({}))]);
+    stage.settings(json!({
+        "notify": format!("{}/docs/scripts/{script}", env!("CARGO_MANIFEST_DIR")),
+        "env": {"SLACK_WEBHOOK_URL": url, "FEISHU_WEBHOOK_URL": url, "FEISHU_SECRET": "s"},
+    }));
+    stage.script([Reply::text(reply)]);
+    stage.run(["-n", "task"]).success();
+    let visit = eventually(|| stage.service().visits().into_iter().find(|visit| visit.path == "/webhook"));
+    assert!(!stage.path("pwned").exists());
+    serde_json::from_slice(&visit.body).unwrap()
+}
+
+#[test]
+fn the_slack_script_posts_any_reply_as_text() {
+    let message = posted("notify-slack.sh", &format!("{AWKWARD} <!channel> &"));
+    let (heading, reply) = message["text"].as_str().unwrap().split_once('\n').unwrap();
+    assert!(heading.starts_with("task: completed after "), "{heading}");
+    assert_eq!(reply, format!("{AWKWARD} &lt;!channel&gt; &amp;"));
+}
+
+#[test]
+fn the_feishu_script_posts_any_reply_as_text() {
+    let message = posted("notify-feishu.sh", AWKWARD);
+    assert_eq!(message["content"]["post"]["zh_cn"]["content"], json!([[{"tag": "text", "text": AWKWARD}]]));
+    assert_eq!(message["sign"].as_str().unwrap().len(), 44);
+}
+
+/// The environment that a plain, non-executable script sees once deepcode has exited.
+fn variables(reply: Reply) -> String {
+    let stage = Stage::new();
+    let wait = "for i in $(seq 600); do [ -e exited ] && break; sleep 0.1; done";
+    stage.put_home("notify.sh", format!("{wait}; env > partial; mv partial variables"));
+    stage.settings(json!({"notify": "~/notify.sh"}));
+    stage.env("BODY", "stale");
+    stage.script([reply]);
+    stage.run(["-n", "task"]);
+    stage.put("exited", "");
+    eventually(|| std::fs::read_to_string(stage.path("variables")).ok())
+}
+
+#[test]
+fn the_script_outlives_the_run_and_gets_deep_codes_variables() {
+    let done = variables(Reply::text("Finished."));
+    let set = ["STATUS=completed", "BODY=Finished.", "TITLE=task", "DURATION=", "SESSION_ID="];
+    assert_holds(&done, &set, &["FAIL_REASON", "sk-stand-in-key"]);
+    let failed = variables(Reply::error(402, "Insufficient Balance"));
+    assert_holds(&failed, &["STATUS=failed", "FAIL_REASON="], &["BODY="]);
+}
+
+#[test]
+fn a_reply_too_long_for_the_environment_is_cut() {
+    let long =
+        Reply::deltas([json!({"content": (0..40_000).map(|n| format!("{n} ")).collect::<String>()})], "stop");
+    assert!(variables(long).lines().any(|line| line.starts_with("BODY=0 1 2") && line.ends_with('…')));
+}
