@@ -73,6 +73,17 @@ fn f1_edits_and_writes_keep_line_ends() {
 }
 
 #[test]
+fn f1_lone_carriage_returns_end_lines_too() {
+    let stage = Stage::new();
+    stage.put("mac", "a\rb\r");
+    let [_, shown, found] =
+        play(&stage, [edit("mac", "a\nb", "a\nx\nb"), read("mac"), grep("^x$", json!({}))]);
+    says(&shown, "1: a\n2: x\n3: b\n");
+    says(&found, "Line 2: x");
+    assert_eq!(stage.get("mac"), b"a\rx\rb\r");
+}
+
+#[test]
 fn f2_byte_order_marks_and_a_missing_final_newline_stay() {
     let stage = Stage::new();
     stage.put("bom", "\u{feff}a = 1\nb = 2");

@@ -2,9 +2,9 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context as _, Result, ensure};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Desk, MAX_FILE_BYTES};
@@ -69,7 +69,7 @@ impl Desk {
         self.blocking(move |desk| {
             let path = desk.file(&arguments)?;
             let save = || {
-                let _alone = SAVING.lock().unwrap_or_else(PoisonError::into_inner);
+                let _alone = SAVING.lock();
                 let change = plan(desk, &path, &arguments)?;
                 let (bytes, diff) = change.outcome(desk.place.show(&path).into())?;
                 ensure!(!cancel.is_cancelled(), "interrupted; the file is unchanged");

@@ -62,7 +62,10 @@ fn find(desk: &Desk, arguments: &Value, context: &Context) -> Result<Output> {
     let found = desk.files.glob(&scope, MAX_PATHS).map_err(|cause| {
         match cause.downcast_ref().map(io::Error::kind) {
             Some(ErrorKind::NotFound) if desk.near_name(&root).is_none() => {
-                anyhow::anyhow!("there is no folder \"{}\"; search from one above it", desk.place.show(&root))
+                anyhow::anyhow!(
+                    "there is no folder \"{}\"; to look at any depth, start the pattern with **/",
+                    desk.place.show(&root)
+                )
             }
             _ => desk.cannot("search", &root, cause),
         }

@@ -7,7 +7,7 @@ use encoding_rs::UTF_8;
 use tokio_util::sync::CancellationToken;
 
 use super::{MAX_RESULT_BYTES, counted};
-use crate::workspace::files::{detect, transcode, whole_characters};
+use crate::workspace::files::{detect, has_cr_line_ends, transcode, whole_characters};
 
 pub const MAX_LINES: usize = 2_000;
 const MAX_LINE_CHARS: usize = 2_000;
@@ -38,11 +38,10 @@ impl Page {
         source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         let sample = if head.len() as u64 == HEAD_BYTES { whole_characters(&head) } else { &head };
         let encoding = detect(sample).context("it is a binary file; inspect it with bash")?;
-        let source = head.as_slice().chain(source);
         // Where the start is plain ASCII, it says nothing about the page.
-        let (lines, total) = match sample.is_ascii() && encoding == UTF_8 {
-            true => scan(source, window, cancel)?,
-            false => scan(transcode(source, encoding), window, cancel)?,
+        let (lines, total) = match sample.is_ascii() && encoding == UTF_8 && !has_cr_line_ends(&head) {
+            true => scan(head.as_slice().chain(source), window, cancel)?,
+            false => scan(transcode(&head, source, encoding), window, cancel)?,
         };
         let lines = detect(&lines).unwrap_or(UTF_8).decode_without_bom_handling(&lines).0;
         let mut page = Self { first: window.first, shown: 0, total, text: String::new() };

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use blake3::Hash;
+use parking_lot::Mutex;
 
 use super::MAX_FILE_BYTES;
 use crate::workspace::files::Files;
@@ -30,12 +30,12 @@ impl Seen {
 
     pub(super) fn record(&self, files: &dyn Files, path: &Path, version: Hash) {
         let path = files.real_path(path);
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(path, version);
+        self.0.lock().insert(path, version);
     }
 
     pub(super) fn knowledge(&self, files: &dyn Files, path: &Path, bytes: &[u8]) -> Knowledge {
         let path = files.real_path(path);
-        let version = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&path).copied();
+        let version = self.0.lock().get(&path).copied();
         match version {
             None => Knowledge::Unread,
             Some(version) if version == blake3::hash(bytes) => Knowledge::Current,

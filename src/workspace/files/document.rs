@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-use super::detect;
+use super::{detect, has_cr_line_ends};
 
 pub struct Document {
     bytes: Vec<u8>,
     encoding: &'static Encoding,
     /// The length of the byte-order mark.
     mark: usize,
+    /// Lone carriage returns end the file's lines. In `text` they are line feeds.
+    cr_line_ends: bool,
     text: String,
 }
 
@@ -40,11 +42,14 @@ impl Document {
     pub fn new(bytes: Vec<u8>) -> Option<Self> {
         let encoding = detect(&bytes)?;
         let mark = Encoding::for_bom(&bytes).map_or(0, |(_, length)| length);
-        let text = match encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]) {
+        let text: String = match encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+        {
             Some(text) => text.into_owned(),
             None => characters(&bytes[mark..], encoding).map(|(_, text)| text).collect(),
         };
-        Some(Self { bytes, encoding, mark, text })
+        let cr_line_ends = has_cr_line_ends(text.as_bytes());
+        let text = if cr_line_ends { text.replace('\r', "\n") } else { text };
+        Some(Self { bytes, encoding, mark, cr_line_ends, text })
     }
 
     /// Bytes that are not valid in the encoding appear as U+FFFD.
@@ -77,7 +82,8 @@ impl Document {
         let splices = splices.iter().flat_map(|splice| self.narrow(splice, |c| c == '\n', deadline));
         for splice in splices.flat_map(|lines| self.narrow(&lines, |_| true, deadline)) {
             bytes.extend(&self.bytes[copied..byte_at(splice.range.start)]);
-            self.encode(&splice.text, &mut bytes)?;
+            let text = if self.cr_line_ends { splice.text.replace('\n', "\r") } else { splice.text };
+            self.encode(&text, &mut bytes)?;
             copied = byte_at(splice.range.end);
         }
         bytes.extend(&self.bytes[copied..]);
@@ -87,7 +93,8 @@ impl Document {
     /// Splits a splice into the pieces that really differ.
     fn narrow(&self, splice: &Splice, ends_piece: fn(char) -> bool, deadline: Instant) -> Vec<Splice> {
         let old: Vec<_> = self.text[splice.range.clone()].split_inclusive(ends_piece).collect();
-        let new: Vec<_> = splice.text.split_inclusive(ends_piece).collect();
+        let new = if self.cr_line_ends { &splice.text.replace("\r\n", "\n") } else { &splice.text };
+        let new: Vec<_> = new.split_inclusive(ends_piece).collect();
         let mut end = splice.range.start;
         let mut pieces = Vec::new();
         for change in capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline)) {

@@ -105,16 +105,23 @@ fn everyday_gbk_bytes(mut bytes: &[u8]) -> usize {
     }
 }
 
-/// Reads `source` as UTF-8, in bounded memory.
-pub fn transcode(source: impl Read, encoding: &'static Encoding) -> impl Read {
+/// Whether carriage returns alone end the lines, as on the classic Mac.
+pub fn has_cr_line_ends(text: &[u8]) -> bool {
+    memchr::memchr(b'\n', text).is_none() && text.contains(&b'\r')
+}
+
+/// Reads `head` and then `rest` as UTF-8 whose lines end in a line feed, in bounded memory.
+pub fn transcode(head: &[u8], rest: impl Read, encoding: &'static Encoding) -> impl Read {
+    let (source, cr_line_ends) = (head.chain(rest), has_cr_line_ends(head));
     let decoder = Some(encoding.new_decoder_with_bom_removal());
-    Transcoded { source: BufReader::new(source), decoder, ready: io::Cursor::default() }
+    Transcoded { source: BufReader::new(source), decoder, cr_line_ends, ready: io::Cursor::default() }
 }
 
 struct Transcoded<R> {
     source: BufReader<R>,
     /// `None` once the source has ended.
     decoder: Option<Decoder>,
+    cr_line_ends: bool,
     ready: io::Cursor<String>,
 }
 
@@ -128,7 +135,7 @@ impl<R: Read> Read for Transcoded<R> {
             let mut text = String::with_capacity(input.len() * 3 + 16);
             let (_, used, _) = decoder.decode_to_string(input, &mut text, ended);
             self.source.consume(used);
-            self.ready = io::Cursor::new(text);
+            self.ready = io::Cursor::new(if self.cr_line_ends { text.replace('\r', "\n") } else { text });
             if ended {
                 self.decoder = None;
             }

@@ -12,7 +12,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use document::{Document, Splice, Unencodable};
-pub use encoding::{decode, detect, transcode, whole_characters};
+pub use encoding::{decode, detect, has_cr_line_ends, transcode, whole_characters};
 pub use local::Local;
 pub use pdf::{helper_main, pdf_text};
 pub use replace::replace;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use encoding_rs::UTF_8;
@@ -11,12 +10,13 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::DirEntry;
 use memchr::memmem::Finder;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::encoding::{Sniffed, sniff};
 use super::local::open_without_waiting;
 use super::walk::walk;
-use super::{Found, Scope, detect, transcode, whole_characters};
+use super::{Found, Scope, detect, has_cr_line_ends, transcode, whole_characters};
 
 const FIRST_READ: usize = 128 << 10;
 /// A larger file is streamed, in the encoding that this much of it has.
@@ -84,12 +84,12 @@ pub(super) fn search(scope: &Scope, query: &Query) -> Result<Found<FileHits>> {
                 && let Some((matches, lines)) = worker.search(entry)?
             {
                 let hits = FileHits { path: path.to_owned(), matches, lines };
-                ranking.lock().unwrap_or_else(PoisonError::into_inner).add(hits, query);
+                ranking.lock().add(hits, query);
             }
             Ok(())
         }
     })?;
-    let Ranking { first, files, matches, .. } = ranking.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let Ranking { first, files, matches, .. } = ranking.into_inner();
     Ok(Found { first: first.into_values().collect(), files, matches, ..passed_over })
 }
 
@@ -160,11 +160,12 @@ impl<'a> Worker<'a> {
         if is_whole {
             let mut text = encoding.decode_with_bom_removal(head).0;
             if memchr::memchr(b'\r', text.as_bytes()).is_some() {
-                text = text.replace("\r\n", "\n").into();
+                let line_end = if has_cr_line_ends(text.as_bytes()) { "\r" } else { "\r\n" };
+                text = text.replace(line_end, "\n").into();
             }
             self.searcher.search_slice(&self.matcher, text.as_bytes(), &mut sink)?;
         } else {
-            let source = Cancellable(transcode(head.chain(file), encoding), self.cancel);
+            let source = Cancellable(transcode(head, file, encoding), self.cancel);
             self.searcher.search_reader(&self.matcher, source, &mut sink)?;
         }
         Ok((sink.matches > 0).then_some((sink.matches, sink.lines)))

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use ignore::types::{Types, TypesBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::local::require_regular;
@@ -115,7 +116,7 @@ pub(super) fn newest(scope: &Scope, keep: usize) -> Result<Found<PathBuf>> {
     let passed_over = walk(scope, || {
         |entry: &DirEntry, path: &Path| {
             let modified = entry.metadata().map_err(io::Error::other)?.modified()?;
-            let (kept, count) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let (kept, count) = &mut *shared.lock();
             *count += 1;
             kept.push((Reverse(modified), path.to_owned()));
             if kept.len() > keep {
@@ -124,7 +125,7 @@ pub(super) fn newest(scope: &Scope, keep: usize) -> Result<Found<PathBuf>> {
             Ok(())
         }
     })?;
-    let (kept, files) = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let (kept, files) = shared.into_inner();
     let first = kept.into_sorted_vec().into_iter().map(|(_, path)| path).collect();
     Ok(Found { first, files, matches: files, ..passed_over })
 }

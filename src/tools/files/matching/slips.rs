@@ -11,11 +11,13 @@ pub struct Reading {
     pub ends_line: bool,
 }
 
+type Undo = fn(&Reading) -> Option<Reading>;
+
 /// The least altered come first.
 pub fn readings(old: &str, new: &str) -> Vec<Reading> {
     let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
     let mut readings = vec![Reading { old, new, slips: Vec::new(), starts_line: false, ends_line: false }];
-    let steps: [&[fn(&Reading) -> Option<Reading>]; 3] = [
+    let steps: [&[Undo]; 3] = [
         &[|reading| unescaped(reading, "\"'`"), |reading| unescaped(reading, "\"'`\\/ntru")],
         &[unnumbered],
         &[unpadded],
