@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::job::{Job, Wait};
+use super::job::{Job, Wait, add_line};
 use super::jobs::{Jobs, time_limit};
 use crate::deepseek::ToolSpec;
 use crate::permissions::{Action, Confinement};
@@ -39,6 +39,28 @@ impl Bash {
     fn workdir(&self, arguments: &Arguments) -> PathBuf {
         self.0.place.resolve(arguments.workdir.as_deref().unwrap_or("."))
     }
+
+    fn report(&self, job: Arc<Job>, wait: Wait) -> Output {
+        let (mut text, lines) = job.take("(no output)");
+        let exit = job.exit().filter(|_| wait != Wait::Cancelled);
+        let id = (wait != Wait::Cancelled && job.is_running()).then(|| self.0.adopt(job.clone()));
+        let handover = id.as_ref().map(|id| match exit {
+            Some(_) => format!("[what it started keeps running as background job {id}]"),
+            None => format!(
+                "[still running after {}ms; moved to background job {id}. Use job_output or job_kill]",
+                job.elapsed().as_millis()
+            ),
+        });
+        let failure = match exit {
+            _ if wait == Wait::Cancelled => Some("[interrupted]".to_owned()),
+            None | Some(Exit::Code(0)) => None,
+            Some(Exit::Code(code)) => Some(format!("[exit code: {code}]")),
+            Some(Exit::Signal(number)) => Some(format!("[killed by signal: {number}]")),
+        };
+        handover.iter().chain(&failure).for_each(|line| add_line(&mut text, line));
+        let detail = Detail::Command { exit: exit.and_then(Exit::code), lines, job: id };
+        Output { failed: failure.is_some(), detail, ..Output::text(text) }
+    }
 }
 
 #[async_trait]
@@ -60,7 +82,10 @@ impl Tool for Bash {
         let arguments = Arguments::deserialize(arguments)?;
         let workdir = self.workdir(&arguments);
         let sandbox = context.confinement.clone().map(policy);
-        let job = self.0.start(Launch { script: arguments.command, workdir, sandbox }).await?;
+        let job = self
+            .0
+            .start(Launch { script: arguments.command, workdir, sandbox }, arguments.unsandboxed)
+            .await?;
         if arguments.run_in_background {
             let id = self.0.adopt(job);
             let text = format!("started background job {id}");
@@ -75,34 +100,6 @@ impl Tool for Bash {
         }
         abandoned.disarm();
         Ok(self.report(job, wait))
-    }
-}
-
-impl Bash {
-    fn report(&self, job: Arc<Job>, wait: Wait) -> Output {
-        let mut printed = job.take();
-        let exit = job.exit().filter(|_| wait != Wait::Cancelled);
-        let id = (wait != Wait::Cancelled && job.is_running()).then(|| self.0.adopt(job.clone()));
-        let mut lines = vec![if printed.text.is_empty() { "(no output)".to_owned() } else { printed.text }];
-        lines.append(&mut printed.notes);
-        lines.extend(id.as_ref().map(|id| match exit {
-            Some(_) => format!("[what it started keeps running as background job {id}]"),
-            None => format!(
-                "[still running after {}ms; moved to background job {id}. Use job_output or job_kill]",
-                job.elapsed().as_millis()
-            ),
-        }));
-        lines.extend(match exit {
-            _ if wait == Wait::Cancelled => Some("[interrupted]".to_owned()),
-            None | Some(Exit::Code(0)) => None,
-            Some(Exit::Code(code)) => Some(format!("[exit code: {code}]")),
-            Some(Exit::Signal(number)) => Some(format!("[killed by signal: {number}]")),
-        });
-        Output {
-            failed: wait == Wait::Cancelled || exit.is_some_and(|exit| exit != Exit::Code(0)),
-            detail: Detail::Command { exit: exit.and_then(Exit::code), lines: printed.lines, job: id },
-            ..Output::text(lines.join("\n"))
-        }
     }
 }
 

@@ -1,19 +1,20 @@
 //! One command, from its start until its last process is gone, and what it printed that nobody has read.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::jobs::lock;
 use super::lean::{decode, lean, whole_characters};
 use super::reads::is_read;
 use super::recording::{Recording, Shape};
+use super::spill::tail_of;
 use crate::tools::{Context, Detail, Output};
 use crate::workspace::process::{Event, Exit, Launch, Launcher, Stream};
 use crate::workspace::sandbox::blocked_hint;
@@ -27,7 +28,7 @@ pub struct Job {
     pub command: String,
     pub stop: CancellationToken,
     started: Instant,
-    /// Whether the sandbox that it runs in has the network; `None` outside one.
+    /// Whether the sandbox that it runs in has the network. `None` if there is none that it could ask to leave.
     sandbox_network: Option<bool>,
     state: Mutex<State>,
     changed: Notify,
@@ -55,21 +56,17 @@ pub enum Wait {
     Cancelled,
 }
 
-pub struct Printed {
-    pub text: String,
-    pub lines: usize,
-    pub notes: Vec<String>,
-}
-
 impl Job {
     pub async fn start(
         launcher: &dyn Launcher,
         launch: Launch,
+        asked_to_leave: bool,
         spill: &Path,
         stop: CancellationToken,
     ) -> Result<Arc<Self>> {
         let command = launch.script.clone();
-        let sandbox_network = launch.sandbox.as_ref().map(|policy| policy.network);
+        let sandbox_network =
+            launch.sandbox.as_ref().filter(|_| !asked_to_leave).map(|policy| policy.network);
         let started = Instant::now();
         let events = launcher.launch(launch, stop.clone()).await?;
         let shape = if is_read(&command) { Shape::Verbatim } else { Shape::Lean };
@@ -98,7 +95,7 @@ impl Job {
                 sleep(Duration::from_millis(1)).await;
             }
         }
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.exit.get_or_insert(Exit::Signal(9));
         state.ended.get_or_insert_with(Instant::now);
         self.changed.notify_waiters();
@@ -106,11 +103,12 @@ impl Job {
 
     /// Returns whether more is being printed than can be kept.
     fn apply(&self, event: Event) -> bool {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         match event {
             Event::Output(stream, bytes) => {
-                state.live.extend_from_slice(&bytes[bytes.len().saturating_sub(LIVE_BYTES)..]);
-                state.live.drain(..state.live.len().saturating_sub(LIVE_BYTES));
+                state.live.extend(&bytes);
+                let stale = state.live.len() - tail_of(&state.live, LIVE_BYTES).len();
+                state.live.drain(..stale);
                 let recording = if stream == Stream::Out { &mut state.out } else { &mut state.err };
                 recording.push(&bytes);
                 return recording.is_flooded();
@@ -125,7 +123,7 @@ impl Job {
     }
 
     pub fn exit(&self) -> Option<Exit> {
-        lock(&self.state).exit
+        self.state.lock().exit
     }
 
     pub fn has_exited(&self) -> bool {
@@ -133,21 +131,21 @@ impl Job {
     }
 
     pub fn is_running(&self) -> bool {
-        lock(&self.state).ended.is_none()
+        self.state.lock().ended.is_none()
     }
 
     pub fn elapsed(&self) -> Duration {
-        lock(&self.state).ended.unwrap_or_else(Instant::now) - self.started
+        self.state.lock().ended.unwrap_or_else(Instant::now) - self.started
     }
 
     /// True once, after the end, unless a result has told of it already.
     pub fn announce_end(&self) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.ended.is_some() && !std::mem::replace(&mut state.end_is_known, true)
     }
 
     pub fn status(&self) -> String {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         match state.exit {
             _ if state.ended.is_none() => "[status: running]".to_owned(),
             _ if state.killed => "[status: killed]".to_owned(),
@@ -171,7 +169,7 @@ impl Job {
 
     pub async fn kill(&self) {
         if self.is_running() {
-            lock(&self.state).killed = true;
+            self.state.lock().killed = true;
             self.stop.cancel();
             let _ = timeout(KILL_PATIENCE, self.until(|job| !job.is_running())).await;
         }
@@ -195,7 +193,7 @@ impl Job {
         };
         let show_live = async {
             loop {
-                self.until(|job| !lock(&job.state).live.is_empty()).await;
+                self.until(|job| !job.state.lock().live.is_empty()).await;
                 self.show(context);
                 sleep(LIVE_INTERVAL).await;
             }
@@ -213,7 +211,7 @@ impl Job {
 
     fn show(&self, context: &Context) {
         let bytes: Vec<u8> = {
-            let live = &mut lock(&self.state).live;
+            let live = &mut self.state.lock().live;
             live.drain(..whole_characters(live)).collect()
         };
         if !bytes.is_empty() {
@@ -221,34 +219,38 @@ impl Job {
         }
     }
 
-    /// What it printed since the last call.
-    pub fn take(&self) -> Printed {
-        let state = &mut *lock(&self.state);
+    /// What it printed since the last call, and how many lines that was.
+    pub fn take(&self, if_silent: &str) -> (String, usize) {
+        let state = &mut *self.state.lock();
         let finished = state.ended.is_some();
         let ((mut text, out_lines), (err, err_lines)) = (state.out.take(finished), state.err.take(finished));
         if !err.is_empty() {
-            text += if text.is_empty() { "[stderr]\n" } else { "\n[stderr]\n" };
-            text += &err;
+            add_line(&mut text, &format!("[stderr]\n{err}"));
         }
         state.live.clear();
-        let mut notes = std::mem::take(&mut state.notes);
         // A pipe hides a failure's exit code, but a file that was merely read may quote any error.
         let suspect = if state.exit == Some(Exit::Code(0)) && is_read(&self.command) { &err } else { &text };
-        notes.extend(self.sandbox_network.and_then(|network| blocked_hint(suspect, network)));
-        Printed { text, lines: out_lines + err_lines, notes }
+        let hint = self.sandbox_network.and_then(|network| blocked_hint(suspect, network));
+        if text.is_empty() {
+            text = if_silent.to_owned();
+        }
+        state.notes.drain(..).chain(hint).for_each(|note| add_line(&mut text, &note));
+        (text, out_lines + err_lines)
     }
 
     /// The result of `job_output` and `job_kill`.
     pub fn news(&self, id: String) -> Output {
         self.announce_end();
-        let Printed { text, lines, notes } = self.take();
-        let text = if text.is_empty() { "(no new output)".to_owned() } else { text };
+        let (mut text, lines) = self.take("(no new output)");
+        add_line(&mut text, &self.status());
         let exit = self.exit().and_then(Exit::code).filter(|_| !self.is_running());
-        let job = self.is_running().then_some(id);
-        Output::text([vec![text], notes, vec![self.status()]].concat().join("\n")).with(Detail::Command {
-            exit,
-            lines,
-            job,
-        })
+        Output::text(text).with(Detail::Command { exit, lines, job: self.is_running().then_some(id) })
     }
+}
+
+pub fn add_line(text: &mut String, line: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.push_str(line);
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -63,7 +64,7 @@ impl Jobs {
     }
 
     pub fn any_running(&self) -> bool {
-        lock(&self.background).iter().any(|job| job.is_running())
+        self.background.lock().iter().any(|job| job.is_running())
     }
 
     /// A line for the model about each job that has ended without its knowing.
@@ -83,7 +84,7 @@ impl Jobs {
     }
 
     pub async fn stop_all(&self) {
-        let jobs: Vec<_> = lock(&self.started).iter().filter_map(Weak::upgrade).collect();
+        let jobs: Vec<_> = self.started.lock().iter().filter_map(Weak::upgrade).collect();
         futures_util::future::join_all(jobs.iter().map(|job| job.kill())).await;
     }
 
@@ -101,14 +102,21 @@ impl Jobs {
     }
 
     fn move_deadline(&self, call_id: &str, to: impl FnOnce(Instant) -> Instant) {
-        if let Some(deadline) = lock(&self.deadlines).get(call_id) {
+        if let Some(deadline) = self.deadlines.lock().get(call_id) {
             deadline.send_modify(|deadline| *deadline = to(*deadline));
         }
     }
 
-    pub(super) async fn start(&self, launch: Launch) -> Result<Arc<Job>> {
-        let job = Job::start(&*self.launcher, launch, &self.place.spill, self.dropped.child_token()).await?;
-        let mut started = lock(&self.started);
+    pub(super) async fn start(&self, launch: Launch, asked_to_leave: bool) -> Result<Arc<Job>> {
+        let job = Job::start(
+            &*self.launcher,
+            launch,
+            asked_to_leave,
+            &self.place.spill,
+            self.dropped.child_token(),
+        )
+        .await?;
+        let mut started = self.started.lock();
         started.retain(|job| job.strong_count() > 0);
         started.push(Arc::downgrade(&job));
         Ok(job)
@@ -116,7 +124,7 @@ impl Jobs {
 
     /// Makes a command a background job, and returns its id.
     pub(super) fn adopt(&self, job: Arc<Job>) -> String {
-        let mut background = lock(&self.background);
+        let mut background = self.background.lock();
         background.push(job);
         id(background.len())
     }
@@ -131,7 +139,7 @@ impl Jobs {
     ) -> Wait {
         let (sender, deadline) = watch::channel(Instant::now() + limit);
         {
-            let mut deadlines = lock(&self.deadlines);
+            let mut deadlines = self.deadlines.lock();
             deadlines.retain(|_, deadline| !deadline.is_closed());
             deadlines.insert(context.call_id.clone(), sender);
         }
@@ -151,7 +159,7 @@ impl Jobs {
     }
 
     fn all(&self) -> Vec<(String, Arc<Job>)> {
-        (1..).map(id).zip(lock(&self.background).iter().cloned()).collect()
+        (1..).map(id).zip(self.background.lock().iter().cloned()).collect()
     }
 }
 
@@ -169,8 +177,4 @@ fn id(number: usize) -> String {
 pub(super) fn time_limit(milliseconds: Option<f64>, default: Duration) -> Duration {
     let asked = milliseconds.filter(|milliseconds| *milliseconds > 0.0);
     asked.map_or(default, |milliseconds| Duration::from_millis(milliseconds as u64).min(LONGEST_WAIT))
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

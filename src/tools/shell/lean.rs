@@ -2,24 +2,29 @@
 
 use std::fmt::Write;
 
-use encoding_rs::{Encoding, UTF_16LE};
+use crate::workspace::files;
 
 /// A run of identical lines this long becomes one line and a count.
 const LONG_RUN: usize = 10;
 
-/// UTF-8 where it is valid; UTF-16, as Windows programs print it; else replacement characters.
+/// UTF-8 where it is valid. Programs that print side by side may differ, so other lines are decoded apart.
 pub fn decode(bytes: &[u8]) -> String {
-    match utf16(bytes) {
-        Some(encoding) => encoding.decode(bytes).0.into_owned(),
-        None => String::from_utf8_lossy(bytes).into_owned(),
+    let lossy = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    if bytes.contains(&0) {
+        return files::decode(bytes).unwrap_or_else(|| lossy(bytes));
     }
-}
-
-fn utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    let marked = Encoding::for_bom(bytes).filter(|(_, length)| *length == 2).map(|(encoding, _)| encoding);
-    let pairs = bytes.as_chunks::<2>().0;
-    let ascii = |[low, high]: &[u8; 2]| *low != 0 && *high == 0;
-    marked.or((pairs.len() >= 4 && pairs.iter().take(8).all(ascii)).then_some(UTF_16LE))
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.to_owned();
+    }
+    // A line that `cut` or `head -c` ended inside a character is still UTF-8.
+    let is_foreign =
+        |line: &[u8]| str::from_utf8(line.trim_ascii_end()).is_err_and(|error| error.error_len().is_some());
+    let lines = || bytes.split_inclusive(|byte| *byte == b'\n');
+    let foreign: Vec<u8> = lines().filter(|line| is_foreign(line)).flatten().copied().collect();
+    let encoding = files::detect(&foreign).unwrap_or(encoding_rs::UTF_8);
+    lines()
+        .map(|line| if is_foreign(line) { encoding.decode(line).0.into_owned() } else { lossy(line) })
+        .collect()
 }
 
 /// The length of `bytes` without a last character that is still incomplete.
@@ -106,6 +111,10 @@ mod tests {
 
     #[test]
     fn s6_any_bytes_become_text() {
+        let gbk = encoding_rs::GBK.encode("错误：系统找不到指定的文件。\n").0;
+        let mixed = ["✓ 通过\n".as_bytes(), &gbk].concat();
+        assert_eq!(decode(&mixed), "✓ 通过\n错误：系统找不到指定的文件。\n");
+        assert_eq!(decode(&"通过".as_bytes()[..5]), "通\u{fffd}");
         assert_eq!(decode(b"\xff\xfeo\0k\0"), "ok");
         assert_eq!(decode(b"d\0o\0n\0e\0\r\0\n\0"), "done\r\n");
         assert_eq!(decode(b"a.txt\0b.txt\0"), "a.txt\0b.txt\0");

@@ -63,7 +63,7 @@ impl Recording {
         })
     }
 
-    /// The text for the model, without its last line feed, and how many lines were printed. Starts afresh.
+    /// The text for the model, and how many lines were printed. Starts afresh.
     pub fn take(&mut self, finished: bool) -> (String, usize) {
         let mut taken = std::mem::replace(self, Self::new(&self.folder, self.name, self.shape));
         if !finished && taken.tail.is_empty() {
@@ -72,7 +72,7 @@ impl Recording {
         let last = taken.tail.back().or(taken.head.last());
         let lines = taken.newlines + usize::from(last.is_some_and(|byte| *byte != b'\n'));
         let mut text = taken.render(lines);
-        if text.ends_with('\n') {
+        if self.shape == Shape::Lean && text.ends_with('\n') {
             text.pop();
         }
         (text, lines)

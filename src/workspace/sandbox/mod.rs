@@ -46,11 +46,6 @@ pub fn available() -> bool {
     means().is_some()
 }
 
-/// The sandbox is set up between fork and exec, so there is no helper process.
-pub fn helper_main() -> Option<std::process::ExitCode> {
-    None
-}
-
 pub(super) struct Sandbox {
     environment: Environment,
     cache_folder: PathBuf,

@@ -58,8 +58,12 @@ enum Step {
 
 impl Mounts {
     pub fn plan(layout: &Layout, placeholders: &[Placeholder], workdir: &Path) -> io::Result<Self> {
-        let root = Path::new("/");
-        let everything = NO_DEVICES | if layout.access(root) == Access::Writable { 0 } else { READ_ONLY };
+        let everything = match layout.access(Path::new("/")) {
+            // Root could read hidden files off the disk's device.
+            Access::Writable if rustix::process::geteuid().is_root() => NO_DEVICES,
+            Access::Writable => 0,
+            _ => NO_DEVICES | READ_ONLY,
+        };
         let pinned = layout.pinned.iter().filter(|path| path.symlink_metadata().is_ok());
         let pinned = pinned.map(|path| text(path)).collect::<Result<_, _>>()?;
         let mut plan =

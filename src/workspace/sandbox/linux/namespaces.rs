@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use libc::{c_int, pid_t};
+use parking_lot::Mutex;
 use rustix::net::{AddressFamily, SocketType};
 
 use super::mounts::{check, trial};
@@ -44,7 +45,7 @@ impl Namespaces {
     /// Made on first use, and again if someone ended them.
     pub fn shared() -> io::Result<Arc<Self>> {
         static SHARED: Mutex<Option<Arc<Namespaces>>> = Mutex::new(None);
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = SHARED.lock();
         match &*shared {
             Some(namespaces) if namespaces.are_alive() => Ok(namespaces.clone()),
             _ => Ok(shared.insert(Arc::new(Self::create()?)).clone()),

@@ -23,20 +23,22 @@ pub struct Placeholder {
 /// Moves each missing protected layer to a placeholder. Returns those, and the paths that could have none.
 pub fn stand_in(layout: &mut Layout) -> (Vec<Placeholder>, Vec<PathBuf>) {
     let (mut placeholders, mut unguarded) = (Vec::new(), Vec::new());
-    for path in layout.paths(Access::Protected).map(PathBuf::from).collect::<Vec<_>>() {
+    let with_vacancy = |path: &Path| {
         let within = path.ancestors().take_while(|part| layout.is_in_writable(part));
-        let Some(vacant) = within.filter(|part| is_vacant(part)).last() else { continue };
+        Some((path.to_owned(), within.filter(|part| is_vacant(part)).last()?.to_owned()))
+    };
+    for (path, vacant) in layout.paths(Access::Protected).filter_map(with_vacancy).collect::<Vec<_>>() {
         layout.layers.remove(&path);
         if placeholders.iter().any(|held: &Placeholder| held.path == vacant) {
             continue;
         }
         let suits = !MUST_BE_FILES.iter().any(|name| vacant.ends_with(name));
-        match suits.then(|| Placeholder::hold(vacant)) {
+        match suits.then(|| Placeholder::hold(&vacant)) {
             Some(Ok(placeholder)) => {
-                layout.layers.insert(vacant.to_owned(), Access::Protected);
+                layout.layers.insert(vacant, Access::Protected);
                 placeholders.push(placeholder);
             }
-            _ => unguarded.push(path.clone()),
+            _ => unguarded.push(path),
         }
     }
     let covered = |path: &PathBuf| placeholders.iter().any(|held| path.starts_with(&held.path));

@@ -36,7 +36,7 @@ impl Originals {
                 read(&path, &mut room).with_context(|| format!("cannot record {}", path.display()))?;
             Ok((path, entry))
         };
-        paths.into_iter().map(record).collect::<Result<_>>().map(Self)
+        paths.into_iter().flat_map(without_git_data).map(record).collect::<Result<_>>().map(Self)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,6 +59,19 @@ impl Originals {
         };
         changed.map(note).collect()
     }
+}
+
+/// Submodules keep their whole history in `.git/modules`, and even `git status` writes there.
+fn without_git_data(path: PathBuf) -> Vec<PathBuf> {
+    let in_modules = path.ancestors().any(|folder| folder.ends_with(".git/modules"));
+    if !in_modules || !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return vec![path];
+    }
+    if path.join("HEAD").is_file() {
+        let run_later = ["config", "config.worktree", "commondir", "hooks"].map(|name| path.join(name));
+        return run_later.into_iter().chain(without_git_data(path.join("modules"))).collect();
+    }
+    path.read_dir().into_iter().flatten().flatten().flat_map(|entry| without_git_data(entry.path())).collect()
 }
 
 fn read(path: &Path, room: &mut u64) -> io::Result<Entry> {

@@ -39,6 +39,7 @@ impl Scene {
                 "work/.git/hooks",
                 "work/.git/commondir",
                 "work/.new/a",
+                "work/.new/b",
                 "work/link",
             ]),
             unreadable: at(&["home/keys", "home/token"]),
@@ -167,5 +168,18 @@ async fn with_everything_writable_the_other_limits_hold() {
         assert!(!text.contains("<home"), "{text}");
         assert_eq!(scene.get("home/notes").unwrap(), "x\n");
         scene.assert_untouched("work/.git/config");
+    }
+}
+
+#[tokio::test]
+async fn a_submodule_is_guarded_however_large_its_history() {
+    for mut scene in scenes() {
+        let module = scene.root.join("work/.git/modules/vendor/a");
+        fs::create_dir_all(module.join("objects")).unwrap();
+        fs::write(module.join("HEAD"), "").unwrap();
+        fs::File::create(module.join("objects/pack")).unwrap().set_len(1 << 30).unwrap();
+        scene.policy.protected = vec![scene.root.join("work/.git/modules")];
+        scene.run("echo x > .git/modules/vendor/a/config").await;
+        assert!(!module.join("config").exists() && module.join("objects/pack").exists());
     }
 }
