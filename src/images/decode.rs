@@ -3,23 +3,20 @@
 use std::io::Cursor;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use image::{ImageDecoder, ImageFormat, ImageReader};
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
-use zune_jpeg::{JpegDecoder, JpegScale};
+use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
-use super::geometry::{self, MAX_SENT_SIDE, Region, Size, Turn};
+use super::geometry::{Region, Size, Turn};
 use super::pixels::Pixels;
-use super::scale::scale_rows;
+use super::scale::{MISSING_ROWS, Plan};
 
 pub const MAX_BYTES: u64 = 20 << 20;
 const MAX_SIDE: u32 = 8192;
 const MAX_PIXELS: u64 = 64_000_000;
-
-/// DeepSeek scales anything larger down to about this.
-const PIXELS_SEEN: usize = 1_700_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
@@ -63,7 +60,7 @@ pub(super) struct Source<'a> {
     decoder: Decoder<'a>,
 }
 
-/// PNG and JPEG go straight to the decoders behind `image`, which can drop 16-bit depth and scale as they go.
+/// PNG and JPEG go straight to the decoders behind `image`, which can give a row at a time.
 enum Decoder<'a> {
     Png(Box<png::Decoder<Cursor<&'a [u8]>>>),
     Jpeg(Box<JpegDecoder<ZCursor<&'a [u8]>>>),
@@ -95,18 +92,15 @@ impl<'a> Source<'a> {
         Ok(Self { format, size, turn: Turn::from_exif(orientation(bytes).unwrap_or(1)), decoder })
     }
 
-    /// The pixels of `part` or of the whole, and the ICC profile. The whole may come already reduced.
-    pub fn decode(self, part: Option<Region>) -> Result<(Pixels, Option<Vec<u8>>)> {
+    /// `part` of the picture, scaled to `size`, and the ICC profile.
+    pub fn decode(self, part: Region, size: Size) -> Result<(Pixels, Option<Vec<u8>>)> {
+        let plan = Plan { whole: self.size, part, size };
         let decoded = match self.decoder {
-            Decoder::Png(decoder) => decode_png(*decoder, part.is_none()),
-            Decoder::Jpeg(decoder) => decode_jpeg(*decoder, self.size, part.is_none()),
-            Decoder::Other(decoder) => decode_other(decoder),
+            Decoder::Png(decoder) => decode_png(*decoder, plan),
+            Decoder::Jpeg(decoder) => decode_jpeg(*decoder, plan),
+            Decoder::Other(decoder) => decode_other(decoder, plan),
         };
-        let (mut pixels, profile) = decoded.map_err(damaged)?;
-        if let Some(part) = part {
-            pixels.crop(part);
-        }
-        Ok((pixels, profile))
+        decoded.map_err(damaged)
     }
 }
 
@@ -140,63 +134,39 @@ fn header(bytes: &[u8], format: Format) -> Result<(Decoder<'_>, Size)> {
     })
 }
 
-fn decode_png(
-    mut decoder: png::Decoder<Cursor<&[u8]>>,
-    may_reduce: bool,
-) -> Result<(Pixels, Option<Vec<u8>>)> {
+fn decode_png(mut decoder: png::Decoder<Cursor<&[u8]>>, plan: Plan) -> Result<(Pixels, Option<Vec<u8>>)> {
     decoder.set_transformations(png::Transformations::normalize_to_color8());
     decoder.set_ignore_text_chunk(true);
     let mut reader = decoder.read_info()?;
-    let (size, channels) = (reader.info().size(), reader.output_color_type().0.samples());
+    let channels = reader.output_color_type().0.samples();
     let profile = reader.info().icc_profile.as_deref().map(<[u8]>::to_vec);
-    if may_reduce && geometry::fit(size) != size && !reader.info().interlaced {
-        let pixels = scale_rows(size, channels, geometry::fit(size), |row| {
-            ensure!(reader.read_row(row)?.is_some(), "rows are missing");
-            Ok(())
-        })?;
-        // Reading on checks the last checksum.
-        reader.next_row()?;
-        return Ok((pixels, profile));
+    if reader.info().interlaced {
+        let mut data = vec![0; reader.output_buffer_size().unwrap_or_default()];
+        reader.next_frame(&mut data)?;
+        return Ok((plan.on_buffer(channels, &data)?, profile));
     }
-    let mut data = vec![0; reader.output_buffer_size().unwrap_or_default()];
-    let frame = reader.next_frame(&mut data)?;
-    ensure!((frame.width, frame.height) == size, "its size does not match its header");
-    Ok((Pixels { width: size.0, height: size.1, channels, data }, profile))
+    let pixels = plan.on_rows(channels, |row| reader.read_row(row)?.map(drop).context(MISSING_ROWS))?;
+    // After the last row, this checks the last checksum.
+    reader.next_row()?;
+    Ok((pixels, profile))
 }
 
-fn decode_jpeg(
-    mut decoder: JpegDecoder<ZCursor<&[u8]>>,
-    size: Size,
-    may_reduce: bool,
-) -> Result<(Pixels, Option<Vec<u8>>)> {
-    // The decoder can leave out fine detail as it goes, which costs far less than scaling afterwards.
-    let (width, height) = geometry::fit(size);
-    let wanted = PIXELS_SEEN.min(width as usize * height as usize);
-    let scales = [JpegScale::Quarter, JpegScale::ThreeEighths, JpegScale::Half];
-    let reduced = scales
-        .into_iter()
-        .filter(|_| may_reduce && size.0.max(size.1) > MAX_SENT_SIDE)
-        .filter_map(|scale| Some((scale, decoder.scaled_dimensions(scale)?)))
-        .find(|(_, (width, height))| width * height >= wanted);
-    let ((width, height), data) = match reduced {
-        Some((scale, (width, height))) => {
-            let mut data = vec![0; width * height * 3];
-            decoder.decode_scaled_into(scale, &mut data)?;
-            ((width as u32, height as u32), data)
-        }
-        None => (size, decoder.decode()?),
-    };
-    ensure!(data.len() == width as usize * height as usize * 3, "its size does not match its header");
-    Ok((Pixels { width, height, channels: 3, data }, decoder.icc_profile()))
+fn decode_jpeg(mut decoder: JpegDecoder<ZCursor<&[u8]>>, plan: Plan) -> Result<(Pixels, Option<Vec<u8>>)> {
+    let profile = decoder.icc_profile();
+    let mut rows = decoder.scanline_output();
+    let pixels = plan.on_rows(3, |row| match rows.read_scanlines(row, row.len())? {
+        ScanlineReadStatus::RowsProcessed { rows: 1 } => Ok(()),
+        _ => bail!(MISSING_ROWS),
+    })?;
+    Ok((pixels, profile))
 }
 
 /// Of an animation, the first frame.
-fn decode_other(mut decoder: Box<dyn ImageDecoder + '_>) -> Result<(Pixels, Option<Vec<u8>>)> {
-    let ((width, height), channels) = (decoder.dimensions(), decoder.color_type().channel_count().into());
-    let profile = decoder.icc_profile().ok().flatten();
+fn decode_other(mut decoder: Box<dyn ImageDecoder + '_>, plan: Plan) -> Result<(Pixels, Option<Vec<u8>>)> {
+    let (channels, profile) = (decoder.color_type().channel_count(), decoder.icc_profile().ok().flatten());
     let mut data = vec![0; decoder.total_bytes() as usize];
     decoder.read_image(&mut data)?;
-    Ok((Pixels { width, height, channels, data }, profile))
+    Ok((plan.on_buffer(channels.into(), &data)?, profile))
 }
 
 fn orientation(bytes: &[u8]) -> Option<u32> {

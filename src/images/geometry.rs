@@ -6,7 +6,10 @@ use anyhow::{Result, bail, ensure};
 
 pub(super) type Size = (u32, u32);
 
-pub(super) const MAX_SENT_SIDE: u32 = 2048;
+const MAX_SENT_SIDE: u32 = 2048;
+
+/// DeepSeek scales anything larger down to about this.
+const PIXELS_SEEN: f64 = 1_700_000.0;
 
 /// A rectangle, in the pixels of the upright original.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +47,10 @@ impl std::fmt::Display for Region {
 }
 
 impl Region {
+    pub(super) fn whole((width, height): Size) -> Self {
+        Self { x: 0, y: 0, width, height }
+    }
+
     /// Trimmed to a picture of this size.
     pub(super) fn within(self, (width, height): Size) -> Result<Self> {
         let inside = self.x < width && self.y < height && self.width > 0 && self.height > 0;
@@ -82,9 +89,12 @@ impl Turn {
     }
 }
 
-/// The size to send. Nothing is enlarged.
-pub(super) fn fit(size: Size) -> Size {
-    scaled(size, (f64::from(MAX_SENT_SIDE) / f64::from(size.0.max(size.1))).min(1.0))
+/// The size to send. Nothing is enlarged. A photo that must shrink anyway goes straight to what DeepSeek sees:
+/// its bytes grow with its area, and are sent again with every request.
+pub(super) fn fit((width, height): Size, is_photo: bool) -> Size {
+    let by_side = f64::from(MAX_SENT_SIDE) / f64::from(width.max(height));
+    let by_area = (PIXELS_SEEN / (f64::from(width) * f64::from(height))).sqrt();
+    scaled((width, height), if is_photo && by_side < 1.0 { by_side.min(by_area) } else { by_side.min(1.0) })
 }
 
 pub(super) fn scaled((width, height): Size, scale: f64) -> Size {

@@ -52,15 +52,15 @@ fn convert(bytes: &[u8], name: &str, region: Option<Region>) -> Result<Prepared>
     let turn = source.turn;
     let original = turn.size(source.size);
     let region = region.map(|region| region.within(original)).transpose()?;
-    let part = region.map(|region| turn.stored_region(region, source.size));
+    let part = turn.stored_region(region.unwrap_or(Region::whole(original)), source.size);
     let fidelity = match (source.format, region) {
         (Format::Jpeg, _) => Fidelity::Photo,
         (_, Some(_)) => Fidelity::Exact,
         (_, None) => Fidelity::Faithful,
     };
-    let (pixels, profile) = source.decode(part)?;
-    let size = geometry::fit(pixels.size());
-    let mut pixels = colour::to_srgb(scale::scale(pixels, size)?, profile.as_deref()).turned(turn);
+    let size = geometry::fit((part.width, part.height), fidelity == Fidelity::Photo);
+    let (pixels, profile) = source.decode(part, size)?;
+    let mut pixels = colour::to_srgb(pixels, profile.as_deref()).turned(turn);
     loop {
         let (bytes, mime) = encode::encode(&pixels, fidelity)?;
         if bytes.len() <= MAX_SENT_BYTES {
@@ -69,7 +69,7 @@ fn convert(bytes: &[u8], name: &str, region: Option<Region>) -> Result<Prepared>
         }
         let scale = 0.95 * (MAX_SENT_BYTES as f64 / bytes.len() as f64).sqrt();
         let size = geometry::scaled(pixels.size(), scale);
-        pixels = scale::scale(pixels, size)?;
+        pixels = scale::scale(&pixels, size)?;
     }
 }
 
@@ -77,7 +77,7 @@ impl Prepared {
     /// The text that goes with it to the model.
     pub fn describe(&self, name: &str) -> String {
         let (width, height) = self.original;
-        let shown = self.region.unwrap_or(Region { x: 0, y: 0, width, height });
+        let shown = self.region.unwrap_or(Region::whole(self.original));
         let mut text = format!("{name}: {width}x{height}");
         if let Some(region) = self.region {
             text += &format!(", region {region}");

@@ -1,8 +1,8 @@
-//! Decoded pixels: cropping and turning, and work on every core.
+//! Decoded pixels, turning them, and working on them with every core.
 
 use std::sync::Mutex;
 
-use super::geometry::{Region, Size, Turn};
+use super::geometry::{Size, Turn};
 
 /// Rows to a piece of parallel work: few enough to stay in the processor's cache.
 pub(super) const BAND_ROWS: usize = 32;
@@ -22,17 +22,6 @@ impl Pixels {
 
     pub fn row_bytes(&self) -> usize {
         self.width as usize * self.channels
-    }
-
-    pub fn crop(&mut self, part: Region) {
-        let (stride, kept) = (self.row_bytes(), part.width as usize * self.channels);
-        for row in 0..part.height as usize {
-            let start = (part.y as usize + row) * stride + part.x as usize * self.channels;
-            self.data.copy_within(start..start + kept, row * kept);
-        }
-        self.data.truncate(kept * part.height as usize);
-        self.data.shrink_to_fit();
-        (self.width, self.height) = (part.width, part.height);
     }
 
     /// Takes RGB or RGBA.

@@ -1,12 +1,14 @@
-//! Scales a picture down as its rows arrive: one thread reads the next band while others scale theirs.
+//! Crops and scales a picture as its rows arrive: one thread reads the next band while others scale theirs.
 //!
 //! The full-size picture need never be in memory.
 
-use anyhow::Result;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 
-use super::geometry::Size;
+use super::geometry::{Region, Size};
 use super::pixels::{BAND_ROWS, Pixels, in_parallel, is_see_through};
 
 /// Sharp enough for small text, with less ringing than Lanczos.
@@ -15,8 +17,55 @@ const FILTER: FilterType = FilterType::CatmullRom;
 /// How far the filter reaches, in pixels of the result.
 const REACH: f64 = 2.0;
 
-/// `next_row` fills its argument with each row in turn, from the top.
-pub(super) fn scale_rows(
+pub(super) const MISSING_ROWS: &str = "rows are missing";
+
+/// Take `part` of a picture of size `whole`, and scale it to `size`.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub whole: Size,
+    pub part: Region,
+    pub size: Size,
+}
+
+impl Plan {
+    /// `next_row` fills its argument with each row of the whole in turn, from the top.
+    pub fn on_rows(
+        self,
+        channels: usize,
+        mut next_row: impl FnMut(&mut [u8]) -> Result<()> + Send,
+    ) -> Result<Pixels> {
+        let Self { whole, part, size } = self;
+        let mut full = vec![0; whole.0 as usize * channels];
+        (0..part.y).try_for_each(|_| next_row(&mut full))?;
+        let next_of_part = |row: &mut [u8]| {
+            if part.width == whole.0 {
+                return next_row(row);
+            }
+            next_row(&mut full)?;
+            row.copy_from_slice(&full[part.x as usize * channels..][..row.len()]);
+            Ok(())
+        };
+        if size != (part.width, part.height) {
+            return scale_rows((part.width, part.height), channels, size, next_of_part);
+        }
+        let stride = size.0 as usize * channels;
+        let mut data = vec![0; stride * size.1 as usize];
+        data.chunks_mut(stride).try_for_each(next_of_part)?;
+        Ok(Pixels { width: size.0, height: size.1, channels, data })
+    }
+
+    pub fn on_buffer(self, channels: usize, data: &[u8]) -> Result<Pixels> {
+        let mut rows = data.chunks_exact(self.whole.0 as usize * channels);
+        self.on_rows(channels, |row| rows.next().map(|next| row.copy_from_slice(next)).context(MISSING_ROWS))
+    }
+}
+
+pub(super) fn scale(pixels: &Pixels, size: Size) -> Result<Pixels> {
+    let whole = pixels.size();
+    Plan { whole, part: Region::whole(whole), size }.on_buffer(pixels.channels, &pixels.data)
+}
+
+fn scale_rows(
     from: Size,
     channels: usize,
     (width, height): Size,
@@ -32,13 +81,16 @@ pub(super) fn scale_rows(
 
     // The rows that the last window shares with the next.
     let mut shared = Vec::new();
+    // Used windows come back, since clearing fresh memory would hold up the reading.
+    let spare = Mutex::new(Vec::<Vec<u8>>::new());
     let mut read_window = |first: usize, end: usize| -> Result<Vec<u8>> {
         let (top, bottom) = (first_needed(first), (edge(end) as usize + margin).min(from.1 as usize));
-        let mut window = std::mem::take(&mut shared);
-        let known = window.len();
+        let mut window = spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         window.resize((bottom - top) * source_stride, 0);
-        window[known..].chunks_mut(source_stride).try_for_each(&mut next_row)?;
-        shared = window[(first_needed(end) - top) * source_stride..].to_vec();
+        let (known, fresh) = window.split_at_mut(shared.len());
+        known.copy_from_slice(&shared);
+        fresh.chunks_mut(source_stride).try_for_each(&mut next_row)?;
+        window[(first_needed(end) - top) * source_stride..].clone_into(&mut shared);
         Ok(window)
     };
 
@@ -58,19 +110,12 @@ pub(super) fn scale_rows(
             .crop(0.0, edge(first) - first_needed(first) as f64, from.0.into(), edge(end) - edge(first));
         let source = ImageRef::new(from.0, (window.len() / source_stride) as u32, &window, kind)?;
         let mut band = Image::from_slice_u8(width, (end - first) as u32, band, kind)?;
-        Ok(Resizer::new().resize(&source, &mut band, &options)?)
+        Resizer::new().resize(&source, &mut band, &options)?;
+        if let Ok(mut spare) = spare.lock() {
+            spare.push(window);
+        }
+        Ok(())
     });
     results.into_iter().collect::<Result<()>>()?;
     Ok(Pixels { width, height, channels, data })
-}
-
-pub(super) fn scale(pixels: Pixels, size: Size) -> Result<Pixels> {
-    if pixels.size() == size {
-        return Ok(pixels);
-    }
-    let mut rows = pixels.data.chunks(pixels.row_bytes());
-    scale_rows(pixels.size(), pixels.channels, size, |row| {
-        rows.next().inspect(|next| row.copy_from_slice(next));
-        Ok(())
-    })
 }

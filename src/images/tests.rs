@@ -67,7 +67,7 @@ fn scaling_in_bands_leaves_no_seams() {
         let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
         Resizer::new().resize(&source, &mut whole, &options).unwrap();
         let banded =
-            scale::scale(pixels::Pixels { width: from.0, height: from.1, channels: 3, data }, to).unwrap();
+            scale::scale(&pixels::Pixels { width: from.0, height: from.1, channels: 3, data }, to).unwrap();
         assert!(banded.data.iter().zip(whole.buffer()).all(|(a, b)| a.abs_diff(*b) <= 1), "{from:?}");
     }
 }
@@ -115,6 +115,19 @@ fn a_jpeg_joined_from_bands_is_the_same_picture() {
         let prepared = prepare(&file(photo.clone(), ImageFormat::Jpeg), "p.jpeg", None).unwrap();
         assert_eq!(prepared.mime, "image/jpeg");
         assert!(widest_gap(&seen(&prepared), &DynamicImage::from(photo).into_rgba8()) <= 12);
+    }
+}
+
+#[test]
+fn nothing_is_enlarged_and_only_a_shrunk_photo_goes_below_the_side_limit() {
+    for (size, is_photo, expected) in [
+        ((16, 9), true, (16, 9)),
+        ((1200, 1800), true, (1200, 1800)),
+        ((3840, 2160), false, (2048, 1152)),
+        ((4032, 3024), true, (1506, 1129)),
+        ((8192, 1), true, (2048, 1)),
+    ] {
+        assert_eq!(geometry::fit(size, is_photo), expected);
     }
 }
 
