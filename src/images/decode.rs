@@ -153,6 +153,12 @@ fn decode_png(mut decoder: png::Decoder<Cursor<&[u8]>>, plan: Plan) -> Result<(P
 
 fn decode_jpeg(mut decoder: JpegDecoder<ZCursor<&[u8]>>, plan: Plan) -> Result<(Pixels, Option<Vec<u8>>)> {
     let profile = decoder.icc_profile();
+    // Read row by row, a progressive file would be held in memory twice.
+    if decoder.buffers_all_coefficients() == Some(true) {
+        let data = decoder.decode()?;
+        drop(decoder);
+        return Ok((plan.on_buffer(3, &data)?, profile));
+    }
     let mut rows = decoder.scanline_output();
     let pixels = plan.on_rows(3, |row| match rows.read_scanlines(row, row.len())? {
         ScanlineReadStatus::RowsProcessed { rows: 1 } => Ok(()),

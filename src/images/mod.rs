@@ -84,9 +84,11 @@ impl Prepared {
         }
         let shrunk = (shown.width, shown.height) != (self.width, self.height);
         if shrunk {
-            let across = format!("{:.3}", f64::from(shown.width) / f64::from(self.width));
-            let down = format!("{:.3}", f64::from(shown.height) / f64::from(self.height));
-            let factor = if across == down { across } else { format!("{across} (x) and {down} (y)") };
+            let across = f64::from(shown.width) / f64::from(self.width);
+            let down = f64::from(shown.height) / f64::from(self.height);
+            let alike = (across - down).abs() * f64::from(self.height) < across;
+            let factor =
+                if alike { format!("{across:.3}") } else { format!("{across:.3} (x) and {down:.3} (y)") };
             text += &format!(
                 ", shown at {}x{}. For the original's coordinates, multiply by {factor}",
                 self.width, self.height

@@ -71,7 +71,14 @@ fn n1_a_file_loads_however_it_was_saved() {
                  \"env\": {\"API_KEY\": \" k \",},}";
     let in_env =
         r#"{"contextWindow": "131072", "env": {"API_KEY": "k", "MODEL": "m", "REASONING_EFFORT": "max"}}"#;
-    for bytes in [clean.into(), format!("\u{feff}{clean}").into_bytes(), utf16, loose.into(), in_env.into()] {
+    for bytes in [
+        clean.into(),
+        format!("\u{feff}{clean}").into_bytes(),
+        utf16,
+        loose.into(),
+        loose.replace("\r\n", "\r").into(),
+        in_env.into(),
+    ] {
         let home = Home::new();
         home.put(".deepcode/settings.json", &bytes);
         let Settings { model, effort, context_window, api_key, warnings, .. } = home.load();

@@ -23,7 +23,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     if malformed || text.contains('\0') {
         return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// While a sandboxed command runs, an empty folder stands where a protected file is absent.
