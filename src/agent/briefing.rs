@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Agent, ToolSet, criteria, opening, subagents};
+use super::{Agent, ToolSet, criteria, gate, opening, subagents};
 use crate::extensions::{Note, instructions, memory};
 use crate::session::Entry;
 use crate::settings::{Mode, prompt};
@@ -37,12 +37,12 @@ pub fn step(agent: &Agent) -> Result<()> {
 
 /// The instructions of folders that the agent has just begun to work in.
 pub fn entering(agent: &Agent, touched: &Path) -> Result<()> {
-    send(agent, instructions::deeper(&agent.settings().dirs, touched))
+    send(agent, instructions::deeper(agent.settings(), touched))
 }
 
 fn send(agent: &Agent, notes: Vec<Note>) -> Result<()> {
     for Note { key, text } in notes {
-        let text = agent.shared.secrets.mask(text);
+        let text = gate::clean(agent, text);
         let mut session = agent.session();
         if !session.conversation.transcript.has_note(&key, &text) {
             session.append(Entry::note(Some(key), &text))?;

@@ -142,7 +142,7 @@ fn skill(agent: &Agent, name: &str, arguments: &str) -> Result<bool> {
         _ => loaded?,
     };
     let text = format!("/{name} {arguments}").trim_end().to_owned();
-    agent.inbox.add_note(instructions);
+    agent.inbox.add_note(super::gate::clean(agent, instructions));
     agent.inbox.add_prompt(Prompt { text, ..Prompt::default() });
     Ok(true)
 }

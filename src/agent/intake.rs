@@ -34,7 +34,7 @@ pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToke
 
     let clean = |text| gate::clean(agent, text);
     let mut parts: Vec<String> =
-        skills.iter().map(|name| agent.shared.skills.load(name, "")).collect::<Result<_>>()?;
+        skills.iter().map(|name| agent.shared.skills.load(name, "").map(clean)).collect::<Result<_>>()?;
     parts.extend(
         embedded
             .into_iter()

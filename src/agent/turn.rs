@@ -168,9 +168,9 @@ impl Turn<'_> {
         self.answer.clear();
         let finished = gate::run_all(self.agent, &said.calls, said.cut_off, self.cancel).await?;
         let mut repeat = None;
-        for gate::Finished { call, output, elapsed } in &finished {
+        for gate::Finished { call, output, elapsed, touched } in &finished {
             repeat = self.repeats.record(&call.name, &call.arguments, &output.text, *elapsed).or(repeat);
-            if let Some(path) = call.path.as_ref().filter(|_| !output.failed) {
+            for path in touched {
                 briefing::entering(self.agent, path)?;
             }
         }

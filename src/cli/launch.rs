@@ -11,6 +11,7 @@ use super::{Misuse, debug_log, input, interactive};
 use crate::agent::{Attachment, Engine, Opening, Options, Piped, Prompt, SlashCommand};
 use crate::deepseek::Model;
 use crate::extensions::agents;
+use crate::extensions::skills::Skills;
 use crate::headless::{self, Format, Task};
 use crate::settings::{self, Dirs, Mode, Settings, read_text};
 use crate::workspace::{printable, process};
@@ -137,22 +138,26 @@ async fn run_headless(flags: &Flags, options: Options, prompt: Prompt) -> Result
     if let Some(command) = &flags.startup_cmd {
         startup_command(&settings, command).await;
     }
-    let (engine, events) = Engine::start(settings, options).await?;
     let format = flags.output_format.unwrap_or(match (flags.json, flags.exec) {
         (true, true) => Format::Record,
         (true, false) => Format::Json,
         (false, _) => Format::Text,
     });
-    // A prompt may well start with a path, so only a known command counts as one.
+    // A prompt may well start with a path, so only a known command or skill counts as one.
     let command =
         prompt.text.strip_prefix('/').map(|text| text.split_once(char::is_whitespace).unwrap_or((text, "")));
-    let is_command = |name: &str| SlashCommand::find(name).is_some() || name.starts_with("skill:");
+    let is_command = |name: &str| {
+        SlashCommand::find(name).is_some()
+            || name.starts_with("skill:")
+            || Skills::discover(&settings).find(name).is_ok()
+    };
     let task = match command
         .filter(|(name, _)| is_command(name) && prompt.piped.is_none() && prompt.pictures.is_empty())
     {
         Some((name, arguments)) => Task::Slash { name: name.to_owned(), arguments: arguments.to_owned() },
         None => Task::Prompt(prompt),
     };
+    let (engine, events) = Engine::start(settings, options).await?;
     let run = headless::Run {
         task,
         format,

@@ -9,7 +9,7 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
 use super::origin::{Origin, is_absent, is_document};
 use super::text::{head, typed_path, with_tilde};
 use super::{Note, agents};
-use crate::settings::{Dirs, Settings, read_text};
+use crate::settings::{Settings, read_text};
 
 const SPELLINGS: [&str; 3] = ["AGENTS.md", "agents.md", "Agents.md"];
 const MAX_FILE_BYTES: usize = 64 << 10;
@@ -19,7 +19,7 @@ const MAX_IMPORT_DEPTH: usize = 5;
 /// The notes that a conversation opens with, the files that they came from, and warnings.
 pub fn opening(settings: &Settings) -> (Vec<Note>, Vec<PathBuf>, Vec<String>) {
     let dirs = &settings.dirs;
-    let mut reader = Reader::new(dirs, Some(settings));
+    let mut reader = Reader::new(settings);
     reader.first_of(Origin::User, &dirs.config, &SPELLINGS);
     for file in agents::current(settings).into_iter().flat_map(|name| agents::instruction_files(dirs, name)) {
         reader.add(Origin::User, &file, 0);
@@ -34,9 +34,10 @@ pub fn opening(settings: &Settings) -> (Vec<Note>, Vec<PathBuf>, Vec<String>) {
 }
 
 /// The instructions of the folders that lead to `touched`, beyond those of [`opening`].
-pub fn deeper(dirs: &Dirs, touched: &Path) -> Vec<Note> {
+pub fn deeper(settings: &Settings, touched: &Path) -> Vec<Note> {
+    let dirs = &settings.dirs;
     let Some(real) = touched.ancestors().find_map(|path| path.canonicalize().ok()) else { return Vec::new() };
-    let mut reader = Reader::new(dirs, None);
+    let mut reader = Reader::new(settings);
     // A dependency's instructions are for those who work on it.
     let vendored = |folder: &&Path| {
         ["node_modules", "site-packages", "vendor", ".git"].iter().any(|name| folder.ends_with(name))
@@ -58,8 +59,7 @@ fn folders_down_to<'a>(root: &Path, end: &'a Path) -> Vec<&'a Path> {
 }
 
 struct Reader<'a> {
-    dirs: &'a Dirs,
-    settings: Option<&'a Settings>,
+    settings: &'a Settings,
     /// Real paths: a file that is linked or imported twice is sent once.
     seen: HashSet<PathBuf>,
     imports: usize,
@@ -69,9 +69,8 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(dirs: &'a Dirs, settings: Option<&'a Settings>) -> Self {
+    fn new(settings: &'a Settings) -> Self {
         Self {
-            dirs,
             settings,
             seen: HashSet::new(),
             imports: 0,
@@ -114,7 +113,7 @@ impl<'a> Reader<'a> {
         if self.seen.contains(&path.canonicalize()?) {
             return Ok(true);
         }
-        let real = origin.admit(self.dirs, self.settings, path)?;
+        let real = origin.admit(self.settings, path)?;
         let whole = read_text(&real)?;
         let mut text = whole.trim().to_owned();
         if text.is_empty() {
@@ -134,7 +133,7 @@ impl<'a> Reader<'a> {
         self.notes.push(Note { key, text: format!("Instructions from {shown}:\n\n{text}") });
 
         for import in imports(&text) {
-            let target = typed_path(&self.dirs.home, real.parent().unwrap_or(&real), &import);
+            let target = typed_path(&self.settings.dirs.home, real.parent().unwrap_or(&real), &import);
             // Anything else stays a mention, which the model may read with permission.
             if !is_document(&target) || !target.is_file() {
                 continue;
@@ -151,8 +150,8 @@ impl<'a> Reader<'a> {
     }
 
     fn show(&self, path: &Path) -> String {
-        path.strip_prefix(&self.dirs.cwd)
-            .map_or_else(|_| with_tilde(self.dirs, path), |p| p.display().to_string())
+        path.strip_prefix(&self.settings.dirs.cwd)
+            .map_or_else(|_| with_tilde(&self.settings.dirs, path), |p| p.display().to_string())
     }
 }
 

@@ -7,9 +7,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::permissions::Rules;
-use crate::settings::{Dirs, Mode, Settings, read_text};
+use crate::settings::{Mode, Settings, read_text};
 
-/// Files that exist to be sent to a model.
+/// Files that exist to be sent to a model. Any other must also pass the user's rules for reading.
 const MEANT_FOR_MODELS: [&str; 4] = ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "SKILL.md"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -21,14 +21,13 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Where the file really is, if it may be read unasked. Without `settings` the user's rules are
-    /// unknown, so of a project's files only those meant for models pass.
-    pub(super) fn admit(self, dirs: &Dirs, settings: Option<&Settings>, path: &Path) -> io::Result<PathBuf> {
+    /// Where the file really is, if it may be read unasked.
+    pub(super) fn admit(self, settings: &Settings, path: &Path) -> io::Result<PathBuf> {
         let real = path.canonicalize()?;
         if self != Self::Project {
             return Ok(real);
         }
-        let project = dirs.project.canonicalize()?;
+        let project = settings.dirs.project.canonicalize()?;
         let inside =
             real.strip_prefix(project).map_err(|_| io::Error::other("it leads outside the project"))?;
         let refuse = |why| Err(io::Error::other(format!("it leads to {}, which {why}", inside.display())));
@@ -36,11 +35,8 @@ impl Origin {
             return refuse("is not Markdown");
         }
         let name = real.file_name().unwrap_or_default();
-        let allows =
-            |settings| Rules::new(settings, Mode::Default).is_ok_and(|rules| rules.may_search(&real));
-        if !MEANT_FOR_MODELS.iter().any(|known| name.eq_ignore_ascii_case(known))
-            && !settings.is_some_and(allows)
-        {
+        let allows = || Rules::new(settings, Mode::Default).is_ok_and(|rules| rules.may_search(&real));
+        if !MEANT_FOR_MODELS.iter().any(|known| name.eq_ignore_ascii_case(known)) && !allows() {
             return refuse("may not be read without asking");
         }
         Ok(real)
@@ -49,7 +45,7 @@ impl Origin {
 
 /// The text of a project's Markdown file that will reach the model unasked.
 pub fn read_project_file(settings: &Settings, path: &Path) -> io::Result<String> {
-    read_text(&Origin::Project.admit(&settings.dirs, Some(settings), path)?)
+    read_text(&Origin::Project.admit(settings, path)?)
 }
 
 /// A list of what is known to be prose, since no list of secret files is complete.

@@ -88,7 +88,9 @@ fn manual_skills_are_the_users_alone_and_disabled_ones_nobodys() {
     assert_holds(&briefing(&stage, &["--skill", "fix"]).0, &["fix-issue"], &[]);
     stage.run(["-n", "/skill:deploy staging"]).success();
     assert_holds(&stage.requests().pop().unwrap().prompt, &["deploy-to staging now"], &[]);
-    stage.expect_prefix_breaks(2);
+    stage.run(["-n", "/fix 12"]).success();
+    assert_holds(&stage.requests().pop().unwrap().prompt, &["fix-issue\n\nThe user's request: 12"], &[]);
+    stage.expect_prefix_breaks(3);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod policy;
 mod snapshots;
 
 use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub struct Finished {
     pub call: Call,
     pub output: Output,
     pub elapsed: Duration,
+    /// The files and folders that it named, in a command too.
+    pub touched: Vec<PathBuf>,
 }
 
 async fn prepare(agent: &Agent, written: &ToolCall) -> Result<Prepared> {
@@ -91,7 +94,9 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
         hooks::tool_ran(agent, &call, &mut output, began.elapsed(), cancel).await;
     }
     agent.snapshots.after(agent, &call.id, ticket);
-    logged.and_then(|()| finish(agent, call, output, began.elapsed()))
+    let named = call.path.clone().filter(|_| !output.failed);
+    let touched = named.into_iter().chain(judgement.reads).chain(judgement.changes).collect();
+    Ok(Finished { touched, ..logged.and_then(|()| finish(agent, call, output, began.elapsed()))? })
 }
 
 fn refuse(agent: &Agent, call: Call, reason: impl std::fmt::Display) -> Result<Finished> {
@@ -133,7 +138,7 @@ fn finish(agent: &Agent, call: Call, mut output: Output, elapsed: Duration) -> R
     agent.log(Entry::Result { message, shown: serde_json::to_value(&shown)? })?;
     agent.channel.emit(shown.finished(&call.id, &output.text));
     tracing::debug!(tool = call.name, failed = output.failed, ?elapsed, "finished");
-    Ok(Finished { call, output, elapsed })
+    Ok(Finished { call, output, elapsed, touched: Vec::new() })
 }
 
 /// Makes untrusted text fit to show and to send.

@@ -1,13 +1,13 @@
 //! The types of subagent: the built-in ones, and users' own from Markdown files.
 
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::extensions::{Note, agents, front_matter};
+use crate::extensions::{Note, agents, front_matter, read_project_file};
 use crate::settings::{Dirs, Settings, prompt, read_text};
 use crate::tools::repair::{canonical_name, fold};
 
@@ -148,7 +148,7 @@ pub fn types_note(agent: &Agent) -> Option<Note> {
 fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
     let dirs = &settings.dirs;
     let project = [".deepcode", ".deepagents", ".claude"].map(|folder| dirs.project.join(folder));
-    let homes = project.into_iter().chain(agents::folders(settings)).chain([dirs.config.clone()]);
+    let homes = project.iter().cloned().chain(agents::folders(settings)).chain([dirs.config.clone()]);
     let (mut roles, mut faults) = (Vec::<Role>::new(), Vec::new());
     for home in homes {
         let mut paths: Vec<PathBuf> = home
@@ -167,7 +167,10 @@ fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
             {
                 continue;
             }
-            match read(&file, &path.file_stem().unwrap_or_default().to_string_lossy()) {
+            let from_project = project.contains(&home) && home != dirs.config;
+            let text = if from_project { read_project_file(settings, &file) } else { read_text(&file) };
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            match text.map_err(Into::into).and_then(|text| parse(&text, &name)) {
                 Ok(role) if roles.iter().all(|known| fold(&known.name) != fold(&role.name)) => {
                     roles.push(role)
                 }
@@ -179,9 +182,8 @@ fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
     (roles, faults)
 }
 
-fn read(file: &Path, default_name: &str) -> Result<Role> {
-    let text = read_text(file)?;
-    let (matter, body) = front_matter::parse::<FrontMatter>(&text)?;
+fn parse(text: &str, default_name: &str) -> Result<Role> {
+    let (matter, body) = front_matter::parse::<FrontMatter>(text)?;
     let description = matter.description.context("its front matter has no description")?;
     Ok(Role {
         name: matter.name.unwrap_or_else(|| default_name.to_owned()),

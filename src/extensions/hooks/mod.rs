@@ -17,11 +17,12 @@ mod event;
 mod reply;
 mod tool_names;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 
 use self::config::{Hook, Program};
 pub use self::event::{Caller, HookEvent, Subagent, ToolUse};
@@ -110,7 +111,7 @@ impl Hooks {
         let mut lines = Vec::new();
         for runner in &self.runners {
             let Hook { event, matcher, program, file, .. } = &runner.hook;
-            let last_run = runner.last_run.lock().unwrap_or_else(PoisonError::into_inner);
+            let last_run = runner.last_run.lock();
             let last_run = last_run.as_deref().unwrap_or("not run yet");
             lines.push(format!(
                 "{event} [{matcher}]  {program}\n  {} · {last_run}",
@@ -167,8 +168,7 @@ impl Runner {
             Ok(ran) => Ok(ran),
             Err(error) => Err(format!("could not start: {error}")),
         };
-        *self.last_run.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(summary(&result, started.elapsed()));
+        *self.last_run.lock() = Some(summary(&result, started.elapsed()));
         result
     }
 }

@@ -79,7 +79,7 @@ impl Verdicts {
         }
         // A shell profile or a tool may print before the reply does.
         let last_line = stdout.lines().next_back().unwrap_or_default();
-        let json = [stdout, last_line].into_iter().find_map(|text| as_reply(text));
+        let json = [stdout, last_line].into_iter().find_map(as_reply);
         let takes_text = matches!(event, HookEvent::SessionStart { .. } | HookEvent::UserPromptSubmit { .. });
         match json.map(Reply::deserialize) {
             Some(Ok(reply)) => return self.obey(event, reply),

@@ -67,7 +67,7 @@ impl Skills {
             let Some((path, linked)) = found else { continue };
             // Resolving every path would double the time that hundreds of skills take.
             let real = if linked || (origin == Origin::Project && real_root != root) {
-                self.admit(origin, &path)
+                origin.admit(&self.settings, &path)
             } else {
                 Ok(path.clone())
             };

@@ -118,15 +118,11 @@ impl Skills {
         let read = || -> Result<String> {
             let text = match skill.origin {
                 Origin::Bundled => bundled::text(&skill.name).unwrap_or_default().to_owned(),
-                origin => read_text(&self.admit(origin, &skill.path)?)?,
+                origin => read_text(&origin.admit(&self.settings, &skill.path)?)?,
             };
             Ok(front_matter::parse::<serde::de::IgnoredAny>(&text)?.1.to_owned())
         };
         read().with_context(|| format!("cannot read the skill {}", skill.path.display()))
-    }
-
-    fn admit(&self, origin: Origin, path: &Path) -> std::io::Result<PathBuf> {
-        origin.admit(&self.settings.dirs, Some(&self.settings), path)
     }
 
     /// The folders outside the project that the model may read without asking.
