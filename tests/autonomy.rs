@@ -14,7 +14,7 @@ fn subagent(prompt: &str, more: Value) -> (&'static str, Value) {
     ("subagent", arguments)
 }
 
-fn is_subagent(request: &Request) -> bool {
+pub fn is_subagent(request: &Request) -> bool {
     request.prompt.contains("You are a subagent")
 }
 

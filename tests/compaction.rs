@@ -52,8 +52,7 @@ fn c6_compaction_hits_the_cache_keeps_the_task_and_survives_a_restart() {
 fn an_empty_or_cut_off_summary_is_never_used() {
     for summary in [Reply::text(""), Reply::text("We were about to").cut_off()] {
         let stage = Stage::new();
-        // Each failed request leaves the step after it to extend the step before.
-        stage.settings(json!({"autoCompactWindow": 12_000}));
+        stage.settings(json!({"autoCompactWindow": 8_000}));
         reads(&stage, 4, summary);
         let run = stage.run(["-y", "-n", TASK]).success();
         assert!(run.err.contains("not compacted"), "{}", run.err);

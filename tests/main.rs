@@ -12,6 +12,7 @@ mod headless;
 mod images;
 mod permissions;
 mod sandbox;
+mod scripts;
 mod settings;
 mod shell;
 mod slips;

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::engine::Core;
 use super::setup::{self, Switch};
+use super::workflows;
 use super::{
     Agent, Event, Opening, Outcome, Prompt, Runner, Slash, SlashCommand, compaction, cost, criteria, rewind,
 };
@@ -64,6 +65,7 @@ pub async fn run(core: &Arc<Core>, name: &str, arguments: &str) -> Result<bool> 
             agents::list(dirs).into_iter().map(line).collect::<Vec<_>>().join("\n")
         }
         Slash::Export => export(&agent, arguments)?,
+        Slash::Workflow if matches!(arguments, "" | "list") => workflows::report(&agent),
         Slash::Loop => return repeat(core, &agent, arguments),
         Slash::Verify => return criteria::verify(&agent, arguments).map(|()| false),
         Slash::Rubric => return criteria::rubric(&agent, arguments).map(|()| false),
@@ -80,6 +82,7 @@ pub async fn run(core: &Arc<Core>, name: &str, arguments: &str) -> Result<bool> 
 async fn between_turns(core: &Core, id: Slash, arguments: &str) -> Result<bool> {
     let (_busy, agent, cancel) = core.in_turn().await;
     match id {
+        Slash::Workflow => return workflows::run(&agent, arguments, &cancel).await.map(|()| true),
         Slash::Redo => drop(rewind::redo(&agent).await?),
         Slash::Goal => criteria::goal(&agent, arguments, &cancel).await?,
         Slash::Model => switch(core, &agent, setup::choose_model(&agent, arguments, &cancel).await?).await?,

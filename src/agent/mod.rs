@@ -26,6 +26,7 @@ mod slash;
 mod subagents;
 mod tools;
 mod turn;
+mod workflows;
 
 pub use command::*;
 pub use engine::Engine;

@@ -22,6 +22,9 @@ pub struct Options {
     pub tool_set: ToolSet,
     /// The embedding program's own tools.
     pub tools: Vec<Arc<dyn Tool>>,
+    pub no_interpreter: bool,
+    /// The tools that scripts may call, as `--interpreter-tools` takes them.
+    pub interpreter_tools: Option<String>,
     pub shell_allow_list: Option<String>,
     pub file_tools: Option<String>,
 

@@ -59,6 +59,7 @@ commands! {
     Goal Engine "goal", "[OBJECTIVE|amend|pause|resume|show|clear]", "Work until reviewed criteria are met";
     Rubric Engine "rubric", "[set|next|file|show|clear|model|max-iterations]", "Have a grader check each answer";
     Verify Engine "verify", "[COMMAND|clear]", "Accept an answer only when a command passes";
+    Workflow Engine "workflow", "[NAME [ARGS]|resume [ID]]", "List, run or resume workflows";
     Loop Engine "loop", "[INTERVAL PROMPT|stop]", "Repeat a prompt";
     Raw Interface "raw", "[lite|normal|raw-scrollback]", "Choose how much is shown";
     Copy Interface "copy", "", "Copy the last answer";
@@ -86,4 +87,9 @@ impl SlashCommand {
         let named = |known: &str| known.eq_ignore_ascii_case(name);
         SLASH_COMMANDS.iter().find(|command| named(command.name) || command.aliases.iter().any(|a| named(a)))
     }
+}
+
+/// A command's name or first argument, and the rest.
+pub fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
 }

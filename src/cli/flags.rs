@@ -87,6 +87,15 @@ pub struct Flags {
     /// Which tools the model is given
     #[arg(long, value_enum, default_value_t, hide_default_value = true, help_heading = MODEL)]
     pub tools: ToolSet,
+    /// Offer js_eval and workflows, which is the default
+    #[arg(long, overrides_with = "no_interpreter", help_heading = MODEL)]
+    interpreter: bool,
+    /// Leave out js_eval and workflows
+    #[arg(long, help_heading = MODEL)]
+    pub no_interpreter: bool,
+    /// The tools that scripts may call: names, "safe" or "all" [default: all]
+    #[arg(long, value_name = "LIST", help_heading = MODEL)]
+    pub interpreter_tools: Option<String>,
     /// Save the default model and exit; with no value, show it
     #[arg(long, value_name = "MODEL", help_heading = MODEL)]
     pub default_model: Option<Option<String>>,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::flags::Flags;
 use super::{Misuse, debug_log, input, interactive};
-use crate::agent::{Attachment, Engine, Opening, Options, Piped, Prompt, SlashCommand};
+use crate::agent::{Attachment, Engine, Opening, Options, Piped, Prompt, SlashCommand, first_word};
 use crate::deepseek::Model;
 use crate::extensions::agents;
 use crate::extensions::skills::Skills;
@@ -35,21 +35,24 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
         || flags.exec
         || (text.is_none() && piped.is_some() && flags.skill.is_empty());
     let prompt = prompt(&flags, text, piped)?;
-    let options = options(&flags, headless)?;
     if headless {
         let prompt = prompt.ok_or_else(|| Misuse("the prompt is empty; say what to do".into()))?;
-        return run_headless(&flags, options, prompt).await;
+        let settings = settings(&flags)?;
+        let task = task(&settings, prompt);
+        return run_headless(&flags, settings, task).await;
     }
     let for_headless = flags.quiet
         || flags.no_stream
         || flags.json
         || flags.output_format.is_some()
         || flags.timeout.is_some();
-    ensure!(!for_headless, Misuse("-q, --no-stream, --json, --output-format and --timeout are for headless runs; give the prompt with -n".into()));
+    let misplaced = "-q, --no-stream, --json, --output-format and --timeout are for headless runs";
+    ensure!(!for_headless, Misuse(format!("{misplaced}; give the prompt with -n")));
     ensure!(
         std::io::stdout().is_terminal(),
         Misuse("the interface needs a terminal; for a script, use deepcode -n \"PROMPT\"".into())
     );
+    let options = options(&flags, false)?;
     interactive::run(flags, options, prompt).await
 }
 
@@ -95,6 +98,8 @@ pub fn options(flags: &Flags, headless: bool) -> Result<Options> {
             .clone()
             .or_else(|| std::env::var("DEEPAGENTS_CODE_SHELL_ALLOW_LIST").ok()),
         file_tools: flags.allow_fs_tools.clone(),
+        no_interpreter: flags.no_interpreter,
+        interpreter_tools: flags.interpreter_tools.clone(),
         max_steps: flags.max_turns.or(headless.then_some(HEADLESS_STEPS)),
         max_cost: flags.max_cost,
         off_peak: flags.off_peak,
@@ -133,8 +138,22 @@ fn prompt(flags: &Flags, text: Option<String>, piped: Option<String>) -> Result<
     Ok((!is_empty).then_some(prompt))
 }
 
-async fn run_headless(flags: &Flags, options: Options, prompt: Prompt) -> Result<ExitCode> {
-    let settings = settings(flags)?;
+/// A prompt may well start with a path, so only a known command or skill counts as one.
+fn task(settings: &Settings, prompt: Prompt) -> Task {
+    let is_known = |name: &str| {
+        SlashCommand::find(name).is_some()
+            || name.starts_with("skill:")
+            || Skills::discover(settings).find(name).is_ok()
+    };
+    let is_plain = prompt.piped.is_none() && prompt.pictures.is_empty() && prompt.skills.is_empty();
+    match prompt.text.strip_prefix('/').map(first_word).filter(|(name, _)| is_plain && is_known(name)) {
+        Some((name, arguments)) => Task::Slash { name: name.to_owned(), arguments: arguments.to_owned() },
+        None => Task::Prompt(prompt),
+    }
+}
+
+pub async fn run_headless(flags: &Flags, settings: Settings, task: Task) -> Result<ExitCode> {
+    let options = options(flags, true)?;
     if let Some(command) = &flags.startup_cmd {
         startup_command(&settings, command).await;
     }
@@ -143,20 +162,6 @@ async fn run_headless(flags: &Flags, options: Options, prompt: Prompt) -> Result
         (true, false) => Format::Json,
         (false, _) => Format::Text,
     });
-    // A prompt may well start with a path, so only a known command or skill counts as one.
-    let command =
-        prompt.text.strip_prefix('/').map(|text| text.split_once(char::is_whitespace).unwrap_or((text, "")));
-    let is_command = |name: &str| {
-        SlashCommand::find(name).is_some()
-            || name.starts_with("skill:")
-            || Skills::discover(&settings).find(name).is_ok()
-    };
-    let task = match command
-        .filter(|(name, _)| is_command(name) && prompt.piped.is_none() && prompt.pictures.is_empty())
-    {
-        Some((name, arguments)) => Task::Slash { name: name.to_owned(), arguments: arguments.to_owned() },
-        None => Task::Prompt(prompt),
-    };
     let (engine, events) = Engine::start(settings, options).await?;
     let run = headless::Run {
         task,

@@ -15,6 +15,7 @@ mod threads;
 mod trust;
 mod undo;
 mod usage;
+mod workflow;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -47,6 +48,8 @@ enum Command {
     Skills(skills::Args),
     /// Manage named agents
     Agents(agents::Args),
+    /// Run, list and resume workflows
+    Workflow(workflow::Args),
 }
 
 /// A mistake in the command line, which exits with 2.
@@ -91,6 +94,7 @@ async fn run(mut flags: Flags) -> Result<ExitCode> {
         Some(Command::Trust(args)) => trust::run(args, invocation).await,
         Some(Command::Permissions(args)) => permissions::run(args, invocation).await,
         Some(Command::Skills(args)) => skills::run(args, invocation).await,
+        Some(Command::Workflow(args)) => workflow::run(args, flags).await,
         Some(Command::Agents(args)) => agents::run(args, invocation).await,
     }
 }

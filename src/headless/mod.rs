@@ -56,19 +56,8 @@ pub async fn run(engine: Engine, mut events: UnboundedReceiver<Event>, run: Run)
     };
 
     let mut broken = Ok(());
-    let mut work = std::pin::pin!(async {
-        let started = match task {
-            Task::Prompt(prompt) => {
-                engine.send(prompt);
-                true
-            }
-            Task::Slash { name, arguments } => match engine.run_slash(&name, &arguments).await {
-                Ok(started) => started,
-                Err(error) => return (Outcome::from(error), None),
-            },
-        };
-        if started { std::future::pending().await } else { (Outcome::Done, None) }
-    });
+    // A task of its own, so that it can wind down while the engine closes.
+    let mut work = tokio::spawn(begin(engine.clone(), task));
     let mut deadline = std::pin::pin!(tokio::time::sleep(timeout.unwrap_or(Duration::MAX)));
     let mut signal = std::pin::pin!(process::termination());
     let (outcome, signal_code) = loop {
@@ -78,7 +67,7 @@ pub async fn run(engine: Engine, mut events: UnboundedReceiver<Event>, run: Run)
             () = &mut deadline => {
                 break (Outcome::Limit(format!("stopped at the time limit of {:?}", timeout.unwrap_or_default())), None);
             }
-            ended = &mut work => break ended,
+            ended = &mut work => break (ended?, None),
             event = events.recv() => {
                 let Some(event) = event else { break (Outcome::Failed("the engine stopped unexpectedly".into()), None) };
                 observe.iter_mut().for_each(|observe| observe(&event));
@@ -102,6 +91,19 @@ pub async fn run(engine: Engine, mut events: UnboundedReceiver<Event>, run: Run)
     }
     broken.and(early.unwrap_or_else(|| output.finish(&outcome)))?;
     Ok(signal_code.unwrap_or(exit_code(&outcome)))
+}
+
+/// Returns only if the task starts no turn.
+async fn begin(engine: Engine, task: Task) -> Outcome {
+    match task {
+        Task::Prompt(prompt) => engine.send(prompt),
+        Task::Slash { name, arguments } => match engine.run_slash(&name, &arguments).await {
+            Ok(true) => {}
+            Ok(false) => return Outcome::Done,
+            Err(error) => return error.into(),
+        },
+    }
+    std::future::pending().await
 }
 
 fn exit_code(outcome: &Outcome) -> u8 {

@@ -26,6 +26,11 @@ impl Progress {
             Event::Replied { text, has_calls: true, .. } if !text_is_shown && !text.trim().is_empty() => {
                 say(&shortened(text))
             }
+            Event::ToolOutput { id, text }
+                if self.running.get(id).is_some_and(|call| call.starts_with("workflow")) =>
+            {
+                say(text.trim_end());
+            }
             Event::Subagent { id, event } => {
                 self.line(event).into_iter().for_each(|line| say(&format!("  {id} {line}")))
             }

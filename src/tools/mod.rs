@@ -3,6 +3,7 @@
 pub mod files;
 pub mod read_image;
 pub mod repair;
+pub mod script;
 pub mod shell;
 pub mod skill;
 pub mod todo_write;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::{Criteria, Goal};
-use crate::agent::{Agent, Answer, Event, Question, request};
+use crate::agent::{Agent, Answer, Event, Question, first_word, request};
 use crate::deepseek::Model;
 use crate::settings::{Effort, prompt, read_text};
 
@@ -127,8 +127,4 @@ async fn agree(
     Criteria::change(agent, |stored| stored.goal = Some(goal))?;
     agent.inbox.add_prompt(objective.into());
     Ok(())
-}
-
-fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
 }

@@ -7,8 +7,7 @@ mod batch;
 mod policy;
 mod snapshots;
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -94,9 +93,28 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
         hooks::tool_ran(agent, &call, &mut output, began.elapsed(), cancel).await;
     }
     agent.snapshots.after(agent, &call.id, ticket);
+    logged?;
     let named = call.path.clone().filter(|_| !output.failed);
     let touched = named.into_iter().chain(judgement.reads).chain(judgement.changes).collect();
-    Ok(Finished { touched, ..logged.and_then(|()| finish(agent, call, output, began.elapsed()))? })
+    Ok(Finished { touched, ..finish(agent, call, output, began.elapsed())? })
+}
+
+/// Runs a call that a script makes, or that starts one.
+pub async fn run_unprompted(
+    agent: &Arc<Agent>,
+    name: &str,
+    arguments: Value,
+    cancel: &CancellationToken,
+) -> Result<Output> {
+    Ok(run(agent, &own_call(name, &arguments), cancel).await?.output)
+}
+
+fn own_call(name: &str, arguments: &Value) -> ToolCall {
+    ToolCall {
+        id: format!("own_{}", uuid::Uuid::new_v4().simple()),
+        name: name.into(),
+        arguments: arguments.to_string(),
+    }
 }
 
 fn refuse(agent: &Agent, call: Call, reason: impl std::fmt::Display) -> Result<Finished> {
@@ -153,12 +171,7 @@ pub async fn run_for_user(
     arguments: Value,
     cancel: &CancellationToken,
 ) -> Output {
-    let written = ToolCall {
-        id: format!("user_{}", uuid::Uuid::new_v4().simple()),
-        name: name.into(),
-        arguments: arguments.to_string(),
-    };
-    let Prepared { tool, call, .. } = match prepare(agent, &written).await {
+    let Prepared { tool, call, .. } = match prepare(agent, &own_call(name, &arguments)).await {
         Ok(prepared) => prepared,
         Err(error) => return Output::error(error),
     };
@@ -194,8 +207,9 @@ impl Host for Door {
     }
 
     async fn call(&self, name: &str, arguments: Value, context: &Context) -> Output {
-        let id = format!("{}.{:08x}", context.call_id, fastrand::u32(..));
-        let written = ToolCall { id, name: name.to_owned(), arguments: arguments.to_string() };
-        run(&self.0, &written, &context.cancel).await.map_or_else(Output::error, |finished| finished.output)
+        if self.0.inbox.is_halted() {
+            return Output::error("the turn is ending, so this call did not run");
+        }
+        run_unprompted(&self.0, name, arguments, &context.cancel).await.unwrap_or_else(Output::error)
     }
 }

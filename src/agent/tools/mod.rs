@@ -18,6 +18,7 @@ use serde_json::Value;
 use super::{Agent, Shared, ToolSet};
 use crate::deepseek::ToolSpec;
 use crate::tools::files::Seen;
+use crate::tools::script::{Callable, JsEval, Workflow};
 use crate::tools::shell::Jobs;
 use crate::tools::{self, Context, Intent, Kind, Output, Tool, Toolbox, spec};
 use crate::workspace::Place;
@@ -38,6 +39,13 @@ pub fn toolbox(
         return Toolbox { tools: all, late: None };
     }
     all.extend([Arc::new(tools::todo_write::TodoWrite), tools::skill::tool(shared.skills.clone())]);
+
+    if !shared.options.no_interpreter {
+        let callable =
+            shared.options.interpreter_tools.as_deref().map(Callable::from_list).unwrap_or_default();
+        all.push(Arc::new(JsEval::new(callable.clone())));
+        all.push(Arc::new(Workflow { settings: shared.settings.clone(), callable }));
+    }
 
     let mut add = |spec, kind, subject, run| {
         all.push(Arc::new(OwnTool { agent: agent.clone(), spec, kind, subject, run }))
