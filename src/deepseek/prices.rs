@@ -110,3 +110,52 @@ fn preferred_currency(settings: &Settings) -> Currency {
         if locale.is_some_and(|locale| locale.starts_with("zh_CN")) { Currency::Cny } else { Currency::Usd }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::deepseek::Usage;
+
+    fn price(model: &str, currency: Currency) -> Price {
+        let mut settings = Settings::default();
+        settings.currency = Some(currency);
+        Price::find(&settings, &[&format!("deepseek:{model}")]).unwrap().unwrap()
+    }
+
+    #[test]
+    fn c3_a_request_is_priced_at_its_own_moment() {
+        let usage = Usage { cached: 9000, uncached: 1000, output: 500, reasoning: 400 };
+        // In millionths: 9,000 × the cached rate + 1,000 × the uncached rate + 500 × the output rate.
+        for (model, currency, peak) in [
+            ("deepseek-flash", Currency::Usd, 54.0 + 300.0 + 600.0),
+            ("deepseek-flash", Currency::Cny, 360.0 + 2000.0 + 4000.0),
+            ("deepseek-v4-pro", Currency::Usd, 396.0 + 1320.0 + 1980.0),
+            ("deepseek-v4-pro", Currency::Cny, 2700.0 + 9000.0 + 13500.0),
+        ] {
+            for (at, millionths) in [("2027-01-04T09:59:59Z", peak), ("2027-01-04T10:00:00Z", peak / 2.0)] {
+                let cost = price(model, currency).rates(at.parse().unwrap()).cost(&usage);
+                assert_eq!(cost.currency, currency);
+                assert!((cost.amount * 1e6 - millionths).abs() < 1e-6, "{model} at {at}: {cost:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn c3_peak_hours_skip_lunch_weekends_and_holidays() {
+        let price = price("deepseek-flash", Currency::Usd);
+        for (at, until) in [
+            ("2027-01-04T00:59:59Z", None),
+            ("2027-01-04T01:00:00Z", Some("2027-01-04T04:00:00Z")),
+            ("2027-01-04T05:00:00Z", None),
+            ("2027-01-08T17:30:00+08:00", Some("2027-01-08T10:00:00Z")),
+            ("2027-01-09T02:00:00Z", None),
+            ("2027-10-01T02:00:00Z", None),
+        ] {
+            assert_eq!(
+                price.peak_until(at.parse().unwrap()),
+                until.map(|until| until.parse().unwrap()),
+                "{at}"
+            );
+        }
+    }
+}

@@ -104,7 +104,7 @@ impl Attempt<'_> {
             if bytes > MAX_STREAM_BYTES {
                 return Err(endless());
             }
-            if self.draft.finish_reason.is_some() && now - grew > 2 * SECOND {
+            if self.draft.finish_reason.is_some() && now - heard > 2 * SECOND {
                 return Ok(());
             }
             self.bear_silence(heard, grew)?;
