@@ -3,11 +3,12 @@
 //! Invariant: a failed attempt is thrown away whole, and the number of attempts is bounded.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use reqwest::Method;
 
 use super::body::{self, MIN_OUTPUT, Tuning};
@@ -16,7 +17,7 @@ use super::http::Pools;
 use super::pictures::{MAX_INLINE_BYTES, stand_in};
 use super::stream::Attempt;
 use super::uploads::{self, Uploads};
-use super::{Failure, History, Model, ToolCall, ToolSpec, Usage, lock};
+use super::{Failure, History, Model, ToolCall, ToolSpec, Usage};
 use crate::settings::{Effort, FilesApi, Settings};
 
 #[derive(Clone, Copy)]
@@ -150,6 +151,15 @@ impl Client {
                 if draft.size == 0 && self.amend(&request, &refusal, &parts, &mut tried, progress) {
                     continue;
                 }
+                if let Some(window) = refusal.window().filter(|window| *window < request.model.context_window)
+                {
+                    let name = &request.model.name;
+                    let advice = "set contextWindow to that, so that compaction starts in time";
+                    self.note(
+                        format!("The host gives {name} a window of {window} tokens: {advice}."),
+                        progress,
+                    );
+                }
                 fault = refusal.judge(host);
             }
             let of = self.0.max_retries;
@@ -203,6 +213,7 @@ impl Client {
         } else if refusal.status == 413 && sent > 0 {
             album.refuse(request.model, parts.left_out + sent.div_ceil(2));
         } else if is_about(&["image", "multimodal", "vision"]) {
+            self.note(refusal.summary(), progress);
             album.refuse(request.model, parts.each.len());
         } else {
             return false;
@@ -258,7 +269,7 @@ impl Client {
     }
 
     fn note(&self, text: String, progress: Report<'_>) {
-        let is_new = lock(&self.0.notes).insert(text.clone());
+        let is_new = self.0.notes.lock().insert(text.clone());
         if is_new {
             progress(Progress::Note(&text));
         }

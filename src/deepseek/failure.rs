@@ -120,12 +120,16 @@ impl Refusal {
         phrases.iter().any(|phrase| message.contains(phrase))
     }
 
-    /// The tokens left for a reply, if the refusal gives the window and the size of the input.
+    /// The model's window, if the refusal names it as DeepSeek, vLLM and llama.cpp do.
+    pub fn window(&self) -> Option<u64> {
+        let leads = ["context length is ", "available context size "];
+        number(leads.iter().find_map(|lead| self.message.split_once(lead))?.1.split(' ').next()?)
+    }
+
+    /// The tokens left for a reply, if the refusal also gives the size of the input.
     pub fn room(&self) -> Option<u64> {
-        let number = |word: &str| word.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u64>().ok();
-        let window = number(self.message.split_once("context length is ")?.1.split(' ').next()?)?;
-        let input = number(self.message.split_once(" in the messages")?.0.rsplit(' ').next()?)?;
-        window.checked_sub(input)
+        self.window()?
+            .checked_sub(number(self.message.split_once(" in the messages")?.0.rsplit(' ').next()?)?)
     }
 
     /// A passing fault if waiting may help, else a final one.
@@ -165,7 +169,7 @@ impl Refusal {
         }
     }
 
-    fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let colon = if self.message.is_empty() { "" } else { ": " };
         format!("{} answered {}{colon}{}", shown(&self.url), self.status, self.message.trim_end_matches('.'))
     }
@@ -206,6 +210,10 @@ impl Refusal {
         ];
         self.wait.is_some_and(|wait| wait > LONGEST_WAIT) || (self.status == 429 && self.mentions(&phrases))
     }
+}
+
+fn number(word: &str) -> Option<u64> {
+    word.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()
 }
 
 /// Hosts nest the message in `error`, `detail` or a list.

@@ -4,16 +4,17 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::body::Chunks;
 use super::pictures::Album;
 use super::providers::{PassBack, Provider};
-use super::{Message, Picture, ToolCall, lock};
+use super::{Message, Picture, ToolCall};
 
 /// Clones share what has been encoded.
 #[derive(Clone)]
@@ -68,7 +69,7 @@ impl History {
                 write_with_parts(wire(message, provider), own, out);
                 continue;
             }
-            let mut slot = lock(slot);
+            let mut slot = slot.lock();
             slot.take_if(|encoded| encoded.provider != provider.name);
             let encoded = slot.get_or_insert_with(|| Encoded {
                 provider: provider.name.clone(),

@@ -1,16 +1,16 @@
 //! Where every HTTP client in the program starts: TLS, trusted authorities and proxies.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, Response, redirect};
 use url::{Origin, Url};
 
+use super::Failure;
 use super::model::Host;
-use super::{Failure, lock};
 
 const PROXY_VARIABLES: [&str; 6] =
     ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
@@ -100,7 +100,7 @@ impl Pools {
     }
 
     async fn pool(&self, url: &Url) -> Result<reqwest::Client> {
-        if let Some(pool) = lock(&self.0).get(&url.origin()) {
+        if let Some(pool) = self.0.lock().get(&url.origin()) {
             return Ok(pool.clone());
         }
         // A redirect would carry the conversation to a host that the user did not choose.
@@ -114,7 +114,7 @@ impl Pools {
         };
         let pool =
             pool.context("cannot set up TLS; install the system's CA certificates or set SSL_CERT_FILE")?;
-        Ok(lock(&self.0).entry(url.origin()).or_insert(pool).clone())
+        Ok(self.0.lock().entry(url.origin()).or_insert(pool).clone())
     }
 }
 

@@ -29,8 +29,3 @@ pub use model::Model;
 pub use providers::{Provider, providers};
 pub use tokens::{estimate_text, estimate_tokens};
 pub use usage::*;
-
-/// Our locks guard caches that are whole at every step, so a poisoned one is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -82,9 +82,14 @@ impl Model {
         })
     }
 
+    /// The key that its requests carry.
+    pub fn key(&self) -> Option<&Secret> {
+        self.host.key.as_ref()
+    }
+
     pub fn require_key(&self) -> Result<()> {
         let needed = self.host.provider.key_variable.is_some();
-        ensure!(self.host.key.is_some() || !needed, "no API key is set. {}", self.host.key_advice());
+        ensure!(self.key().is_some() || !needed, "no API key is set. {}", self.host.key_advice());
         Ok(())
     }
 

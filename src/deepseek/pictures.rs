@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Model, Picture, lock};
+use super::{Model, Picture};
 
 const MAX_COUNT: usize = 600;
 /// 20 MiB once in base64, which leaves text the rest of a 48 MiB request.
@@ -35,18 +35,18 @@ impl Album {
         }
         let sizes: Vec<u64> = pictures.iter().map(|picture| picture.bytes).collect();
         let excess = excess(&sizes, model.host.provider.max_pictures.unwrap_or(MAX_COUNT), max_bytes);
-        excess.max(lock(&self.refused).get(&model.name).copied().unwrap_or(0)).min(pictures.len())
+        excess.max(self.refused.lock().get(&model.name).copied().unwrap_or(0)).min(pictures.len())
     }
 
     pub fn refuse(&self, model: &Model, oldest: usize) {
-        lock(&self.refused).insert(model.name.clone(), oldest);
+        self.refused.lock().insert(model.name.clone(), oldest);
     }
 
     /// Each picture as a data URL. Memory is held only for these.
     pub async fn inline_parts(&self, pictures: &[&Picture]) -> Vec<Bytes> {
         let mut parts = Vec::new();
         for &picture in pictures {
-            let mut part = lock(&self.inline).get(&picture.file).cloned();
+            let mut part = self.inline.lock().get(&picture.file).cloned();
             if part.is_none() {
                 let (path, mime) = (self.folder.join(&picture.file), picture.mime.clone());
                 let encode = move || Some(data_part(&mime, &std::fs::read(path).ok()?));
@@ -55,7 +55,7 @@ impl Album {
             parts.push(part.unwrap_or_else(|| stand_in(picture, "its file is gone")));
         }
         let files = pictures.iter().map(|picture| picture.file.clone());
-        *lock(&self.inline) = files.zip(parts.iter().cloned()).collect();
+        *self.inline.lock() = files.zip(parts.iter().cloned()).collect();
         parts
     }
 }

@@ -141,3 +141,13 @@ fn a_reply_that_never_ends_is_bounded() {
         assert_fails(&ask(&stage, &["--max-retries", "0"]), &[cause]);
     }
 }
+
+#[test]
+fn a_smaller_window_than_we_assumed_is_named() {
+    let stage = Stage::new();
+    let message =
+        "request (14382 tokens) exceeds the available context size (4096 tokens), try increasing it";
+    stage.script([Reply::error(400, message)]);
+    assert_fails(&ask(&stage, &[]), &["window of 4096 tokens", "contextWindow"]);
+    assert_eq!(stage.requests().len(), 1);
+}

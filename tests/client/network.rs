@@ -25,6 +25,7 @@ fn read_head(reader: &mut impl BufRead) -> Vec<String> {
 }
 
 /// Serves `ANSWER` under a certificate from a new authority, which it leaves in `ca.pem`.
+#[allow(deprecated, reason = "it takes the provider that the product installs")]
 fn tls_server(stage: &Stage) -> SocketAddr {
     stage.put("leaf.cnf", "subjectAltName=IP:127.0.0.1\nextendedKeyUsage=serverAuth\n");
     for step in [

@@ -19,7 +19,10 @@ fn event(delta: Value) -> String {
 fn a1_reasoning_goes_back_unchanged_after_a_resume() {
     let stage = Stage::new();
     let thoughts = ["  First: \"look\"\n\t看一下 ", "Second.\n"];
-    stage.script([look_around().reasoning(thoughts[0]), Reply::text("Seen.").reasoning(thoughts[1])]);
+    stage.script([
+        look_around().reasoning(thoughts[0]),
+        Reply::deltas([json!({"reasoning_content": thoughts[1]}), json!({"content": "Seen."})], "stop"),
+    ]);
     ask(&stage, &[]).success();
     ask(&stage, &["-l"]).success();
     let requests = stage.requests();
