@@ -91,10 +91,15 @@ fn needs_sandbox(call: &Call, steps: &[Step], grounds: &[Ground]) -> bool {
     }
     let reads_only = |step: &Step| step.effects.iter().all(Effect::only_reads);
     let has = |effect: Effect| steps.iter().any(|step| step.effects.contains(&effect));
-    // A listed file may be a link to a credential. And an earlier sandboxed command may have
-    // planted a submodule, whose configuration `git status` would obey.
-    let doubtful =
-        has(Effect::ReadListed) || (matches!(rules.mode, Mode::Accept | Mode::Auto) && has(Effect::QueryGit));
+    // An earlier sandboxed command may have planted a submodule, whose configuration `git status`
+    // would obey, or its own `ls` in a folder on PATH, such as `.venv/bin`.
+    let is_writable = |folder: &PathBuf| {
+        folder.is_relative() || rules.workspaces().chain(&rules.places.temp).any(|it| folder.starts_with(it))
+    };
+    let may_be_planted = matches!(rules.mode, Mode::Accept | Mode::Auto)
+        && (has(Effect::QueryGit) || rules.places.programs.iter().any(is_writable));
+    // A listed file may be a link to a credential.
+    let doubtful = may_be_planted || has(Effect::ReadListed);
     grounds.contains(&Ground::Sandboxed) || (doubtful && steps.iter().all(reads_only))
 }
 

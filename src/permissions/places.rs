@@ -74,6 +74,8 @@ pub struct Places {
     pub ours: [PathBuf; 2],
     /// The project's scripts that its hooks and servers run outside the sandbox.
     pub scripts: Vec<PathBuf>,
+    /// The folders of `PATH`, as they are written.
+    pub programs: Vec<PathBuf>,
 }
 
 impl Places {
@@ -83,11 +85,13 @@ impl Places {
         let mut temp: Vec<_> = [std::env::temp_dir(), "/tmp".into()].iter().map(|dir| resolve(dir)).collect();
         temp.retain(|dir| dir.is_absolute());
         temp.dedup();
+        let search_path = settings.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
         Self {
             home: resolve(&dirs.home),
             cwd: dirs.cwd.clone(),
             added: added.collect(),
             temp,
+            programs: search_path.iter().flat_map(std::env::split_paths::<std::ffi::OsString>).collect(),
             ours: [resolve(&dirs.config), resolve(&dirs.deepagents)],
             scripts: settings
                 .project_scripts

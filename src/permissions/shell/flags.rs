@@ -37,7 +37,10 @@ pub fn sort<'w>(program: &Program, words: &'w [Word], stops_at: impl Fn(&str) ->
     while let [word, rest @ ..] = sorted.rest {
         let written = word.known().unwrap_or_default();
         let is_flag = !ended && written.len() > 1 && written.starts_with('-');
-        if (sorted.operands.is_empty() && !ended && stops_at(written)) || (program.is("wraps") && !is_flag) {
+        // After a flag that we do not know, a subcommand's name may be its value: `git stash -m list`.
+        let may_stop =
+            sorted.rest.len() == words.len() || (program.is("strict") && sorted.operands.is_empty());
+        if (may_stop && !ended && stops_at(written)) || (program.is("wraps") && !is_flag) {
             break;
         }
         sorted.rest = rest;
@@ -47,6 +50,7 @@ pub fn sort<'w>(program: &Program, words: &'w [Word], stops_at: impl Fn(&str) ->
             }
             sorted.operands.push(word);
             unsure &= ended;
+            ended |= program.is("ordered");
         } else if written == "--" {
             ended = true;
         } else {
@@ -55,8 +59,10 @@ pub fn sort<'w>(program: &Program, words: &'w [Word], stops_at: impl Fn(&str) ->
             unsure = passed_unlisted && wanting.is_none() && !written.contains('=');
             if let Some(flag) = wanting {
                 let value = sorted.rest.split_off_first();
-                let is_open =
-                    was_unsure || passed_unlisted || matches!(value, Some(Word::Many | Word::Listed));
+                let is_open = was_unsure
+                    || passed_unlisted
+                    || value.is_some_and(|it| it.known().is_some())
+                    || matches!(value, Some(Word::Many | Word::Listed));
                 if is_risky && is_open && value.is_some_and(|value| could_act(program, value)) {
                     sorted.doubt = Some(ANY_FLAG.into());
                 }
@@ -99,6 +105,10 @@ impl Arguments<'_> {
             self.pass(program, name);
             return (None, true);
         }
+        if program.is("single") && written.len() > 2 {
+            self.pass(program, written);
+            return (None, true);
+        }
         let mut passed_unlisted = false;
         for (at, letter) in written.char_indices().skip(1) {
             let name = format!("-{letter}");
@@ -106,6 +116,13 @@ impl Arguments<'_> {
                 Some(flag) if flag.takes_value => {
                     let attached = Some(&written[at + letter.len_utf8()..]).filter(|rest| !rest.is_empty());
                     return (self.take(flag, attached), passed_unlisted);
+                }
+                // What follows `sed -i` is a suffix, not more flags.
+                Some(flag) if flag.role == "write" => {
+                    return (
+                        self.take(flag, written.get(at + 1..).filter(|rest| !rest.is_empty())),
+                        passed_unlisted,
+                    );
                 }
                 Some(flag) => self.flags.push((flag, None)),
                 None if letter.is_ascii_digit() => {}
@@ -121,6 +138,9 @@ impl Arguments<'_> {
     fn take(&mut self, flag: Flag, attached: Option<&str>) -> Option<Flag> {
         if flag.takes_value && attached.is_none() {
             return Some(flag);
+        }
+        if !flag.takes_value && flag.role == "write" && attached.is_some() {
+            self.doubt = Some(format!("has {} with a suffix, which writes more files", flag.name));
         }
         self.flags.push((flag, attached.filter(|_| flag.takes_value).map(|value| Word::Known(value.into()))));
         None

@@ -90,7 +90,7 @@ impl Shell<'_> {
         self.flag_effects(name, &arguments, effects);
         if let Some(flag) = &arguments.unlisted {
             effects.push(match program.is("wraps") && !program.is("runs") {
-                true => Effect::Hidden(format!("runs {name} with {flag}, which hides the command")),
+                true => hides(&format!("{name} {flag}")),
                 false => otherwise(program, format!("{name} {flag}")),
             });
         }
@@ -138,9 +138,7 @@ impl Shell<'_> {
         ];
         effects.extend(all.into_iter().filter(|(name, _)| program.is(name)).map(|(_, effect)| effect));
         effects.extend(program.is("runs").then(|| runs(name)));
-        effects.extend(
-            program.is("hides").then(|| Effect::Hidden(format!("uses {name}, which hides what runs"))),
-        );
+        effects.extend(program.is("hides").then(|| hides(name)));
         effects.extend(program.is("grave").then(|| Effect::Grave(GRAVE.into())));
         effects.extend(program.is("environment").then(|| Effect::Runs(ENVIRONMENT.into())));
         effects
@@ -152,6 +150,7 @@ impl Shell<'_> {
                 || Effect::Runs(format!("runs {name} with {}, which does more than read", flag.name));
             match (flag.role, value) {
                 ("run", _) => effects.push(with_flag()),
+                ("hides", _) => effects.push(hides(&format!("{name} {}", flag.name))),
                 ("grave", _) => effects.push(Effect::Grave(GRAVE.into())),
                 ("ignored", _) => {
                     effects.push(Effect::Grave("deletes ignored files, which undo cannot restore".into()))
@@ -336,6 +335,10 @@ pub const ENVIRONMENT: &str = "prints the environment, which may hold secrets";
 
 pub fn runs(name: &str) -> Effect {
     Effect::Runs(format!("runs {name}, which is not known to only read"))
+}
+
+fn hides(form: &str) -> Effect {
+    Effect::Hidden(format!("uses {form}, which hides what runs"))
 }
 
 /// What a program does when it is used beyond its listed forms.

@@ -34,7 +34,7 @@ pub struct Flag {
 impl Flag {
     /// It makes the program do more than read.
     pub fn is_risky(&self) -> bool {
-        matches!(self.role, "run" | "write" | "grave" | "script" | "ignored")
+        matches!(self.role, "run" | "hides" | "write" | "grave" | "script" | "ignored")
     }
 }
 

@@ -27,6 +27,33 @@ fn no_roundabout_write_passes_as_a_read() {
 }
 
 #[test]
+fn a_flag_or_subcommand_counts_only_where_the_program_reads_it_as_one() {
+    let fixture = Fixture::new();
+    let commands = [
+        "git stash -m list",
+        "unzip -d -l a.zip",
+        "git config core.fsmonitor ./evil --get",
+        "git shortlog -n --output=../a",
+        "xxd -ps README.md ../a",
+        "xxd README.md -p",
+        "tree -Lo 1 ../a",
+        "jq -n --arg a b env",
+        "sed -iep 'w ../a' README.md",
+        "sed --in-place='../*' p README.md",
+    ];
+    check(&fixture.rules(Mode::Default, &["+write-in-cwd"]), Ask, &commands);
+}
+
+#[test]
+fn reads_are_confined_where_a_program_could_have_been_planted() {
+    let mut fixture = Fixture::new();
+    for (folder, confined) in [("/usr/bin".into(), false), (fixture.path(".venv/bin"), true)] {
+        fixture.settings.env.insert("PATH".into(), folder.display().to_string());
+        assert_eq!(bash("ls", &fixture.rules(Mode::Accept, &[])).confinement.is_some(), confined);
+    }
+}
+
+#[test]
 fn p1_quoted_separators_and_cd_do_not_ask() {
     let fixture = Fixture::new();
     let rules = fixture.rules(Mode::Default, &["+read-in-cwd"]);

@@ -5,10 +5,10 @@ mod env_files;
 mod values;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use defuse::defuse;
 use env_files::EnvFiles;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::settings::Settings;
 
@@ -62,7 +62,7 @@ impl Secrets {
     }
 
     fn refreshed(&self, text: &str) -> MutexGuard<'_, Known> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.lock();
         for content in known.files.changed(text) {
             for (name, value) in values::secrets_in(&content) {
                 known.masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));

@@ -18,7 +18,9 @@ pub fn secrets_in(content: &str) -> Vec<(&str, &str)> {
         let line = line.trim().trim_start_matches(['#', ' ']);
         let assignment = line.strip_prefix("export ").unwrap_or(line).split_once('=');
         let value = match assignment.map(|(name, value)| (name.trim(), unquoted(value.trim()))) {
-            Some((variable, value)) if is_variable(variable) && !value.trim_matches('=').is_empty() => {
+            Some((variable, value))
+                if is_variable(variable) && !value.trim_matches(['=', '"', '\'']).is_empty() =>
+            {
                 name = variable;
                 secret_part(name, value)
             }
