@@ -6,8 +6,9 @@ use std::process::Stdio;
 
 use serde_json::json;
 
+use crate::engine::{bash, wait_until};
 use crate::harness::{Reply, Stage};
-use crate::shell::{bash, eventually, results};
+use crate::shell::results;
 
 const ACCEPT: &[&str] = &["--mode", "accept"];
 
@@ -68,9 +69,9 @@ fn cargo_test_and_pytest_succeed_inside() {
     let home = std::env::home_dir().unwrap();
     for (name, usual) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo"), ("PYTHONUSERBASE", ".local")]
     {
-        stage.env(name, &std::env::var(name).unwrap_or_else(|_| home.join(usual).display().to_string()));
+        stage.env(name, std::env::var(name).unwrap_or_else(|_| home.join(usual).display().to_string()));
     }
-    stage.env("PATH", &std::env::var("PATH").unwrap());
+    stage.env("PATH", std::env::var("PATH").unwrap());
     stage.put("Cargo.toml", "[package]\nname = \"tiny\"\nedition = \"2021\"\n[workspace]\n");
     stage.put("src/lib.rs", "#[test] fn serves() { assert_eq!(1 + 1, 2) }");
     stage.put("test_a.py", "def test_writes(tmp_path):\n    assert (tmp_path / 'a').write_text('a') == 1\n");
@@ -105,8 +106,19 @@ fn s3_a_sandboxed_command_ends_when_we_are_killed() {
     stage.script([script(&stage, "hold", "exec 9> lock; flock 9; touch up; setsid sleep 300 & sleep 300")]);
     let mut command = stage.command(["--mode", "accept", "-n", "Work."]);
     let mut agent = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    eventually("it starts", || stage.path("up").exists());
+    wait_until(|| stage.path("up").exists());
     agent.kill().unwrap();
     agent.wait().unwrap();
-    eventually("its lock is free", || std::fs::File::open(stage.path("lock")).unwrap().try_lock().is_ok());
+    wait_until(|| std::fs::File::open(stage.path("lock")).unwrap().try_lock().is_ok());
+}
+
+#[test]
+fn a_listing_says_which_folders_are_placeholders() {
+    if !has_namespaces() {
+        return;
+    }
+    let stage = Stage::new();
+    let [text] = results(&stage, ACCEPT, [script(&stage, "list", "ls -A")]);
+    let (listing, note) = text.split_once("placeholders of the sandbox:").unwrap();
+    assert!(listing.lines().filter(|name| name.starts_with('.')).all(|name| note.contains(name)), "{text}");
 }

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use deepcode::tools::shell::{Jobs, tools};
 use deepcode::tools::{Context, Host, Output};
@@ -12,11 +12,8 @@ use deepcode::workspace::Place;
 use deepcode::workspace::process::{Environment, capture, shell_command, spawn_detached};
 use serde_json::{Value, json};
 
+use crate::engine::{bash, wait_until};
 use crate::harness::{Reply, Stage};
-
-pub fn bash(command: &str) -> Reply {
-    Reply::call("bash", json!({ "command": command }))
-}
 
 /// Runs one call a step, and returns their results.
 pub fn results<const N: usize>(stage: &Stage, flags: &[&str], calls: [Reply; N]) -> [String; N] {
@@ -33,15 +30,6 @@ pub fn results<const N: usize>(stage: &Stage, flags: &[&str], calls: [Reply; N])
 fn result(command: &str) -> String {
     let [text] = results(&Stage::new(), &["-y"], [bash(command)]);
     text
-}
-
-#[track_caller]
-pub fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(30), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 /// Starts sleepers in each way that processes get away, and waits until each has noted its id in `pids`.
@@ -120,11 +108,11 @@ fn s3_no_descendant_outlives_us_however_we_are_ended() {
         stage.script([bash(&format!("{RUNAWAYS}; sleep 300"))]);
         let mut command = stage.command(["-y", "-n", "Work."]);
         let mut agent = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        eventually("the sleepers start", || living(&stage.path("pids")) == 3);
+        wait_until(|| living(&stage.path("pids")) == 3);
         // SAFETY: our own child.
         unsafe { libc::kill(agent.id() as i32, signal) };
         agent.wait().unwrap();
-        eventually("the sleepers end", || living(&stage.path("pids")) == 0);
+        wait_until(|| living(&stage.path("pids")) == 0);
     }
 }
 
@@ -311,7 +299,7 @@ fn a_detached_program_is_no_child_of_ours() {
     let mut command = shell_command("echo $PPID > new; mv new parent", &Environment::default());
     command.current_dir(folder.path());
     spawn_detached(command).unwrap();
-    eventually("it runs", || folder.path().join("parent").exists());
+    wait_until(|| folder.path().join("parent").exists());
     assert_ne!(
         std::fs::read_to_string(folder.path().join("parent")).unwrap().trim(),
         std::process::id().to_string()

@@ -126,6 +126,7 @@ impl Guard {
     async fn keep(mut self, mut events: Receiver<Event>, to: Sender<Event>) {
         let mut check =
             tokio::time::interval_at(tokio::time::Instant::now() + CHECK_INTERVAL, CHECK_INTERVAL);
+        let mut explained = false;
         loop {
             let event = tokio::select! {
                 event = events.recv() => event,
@@ -134,6 +135,12 @@ impl Guard {
                     continue;
                 }
             };
+            if let Some(Event::Output(_, bytes)) = &event
+                && !explained
+                && let Some(note) = placeholder::explain(&self.placeholders, bytes)
+            {
+                explained = to.send(Event::Note(note)).await.is_ok();
+            }
             if matches!(event, None | Some(Event::Exited { .. })) {
                 self.revert(&to).await;
             }

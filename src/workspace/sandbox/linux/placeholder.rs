@@ -46,6 +46,16 @@ pub fn stand_in(layout: &mut Layout) -> (Vec<Placeholder>, Vec<PathBuf>) {
     (placeholders, unguarded)
 }
 
+/// A line for the model if `output` seems to list placeholders, lest it take them for part of the project.
+pub fn explain(placeholders: &[Placeholder], output: &[u8]) -> Option<String> {
+    let names = placeholders.iter().filter_map(|held| held.path.file_name()?.to_str());
+    let listed: Vec<_> =
+        names.filter(|name| memchr::memmem::find(output, name.as_bytes()).is_some()).collect();
+    // One or two names turn up by chance, as in a `.gitignore`.
+    (listed.len() > 2)
+        .then(|| format!("[not in the project, only placeholders of the sandbox: {}]", listed.join(" ")))
+}
+
 fn is_vacant(path: &Path) -> bool {
     path.symlink_metadata().map_or(true, |found| {
         found.is_dir()

@@ -139,6 +139,7 @@ fn readable(layout: &Layout) -> Vec<PathBuf> {
     granted
 }
 
+#[allow(clippy::unnecessary_cast, reason = "call numbers are narrower on 32-bit systems")]
 fn filter(internet: bool, unix_sockets: bool) -> Result<BpfProgram> {
     let argument = |index, test, value: libc::c_int| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value as u64)
