@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::Launch;
-use super::composer::Composer;
+use super::composer::{Composer, History};
 use super::dialogs::questions::Questions;
 use super::dialogs::transcript::{Pages, Transcript};
 use super::feed::agents::{Agents, is_about_agent};
@@ -29,7 +29,7 @@ const TRANSCRIPT_BYTES: usize = 8 << 20;
 const REPRINTED_TURNS: usize = 3;
 const LONG_TURN: Duration = Duration::from_secs(10);
 /// The least time between frames: for a stream, for other events, and for the spinner alone.
-const STREAM_PACE: Duration = Duration::from_millis(50);
+const STREAM_PACE: Duration = Duration::from_millis(60);
 const EVENT_PACE: Duration = Duration::from_millis(8);
 const SPINNER_PACE: Duration = Duration::from_millis(100);
 
@@ -66,7 +66,7 @@ impl Interface {
     ) -> Result<Self> {
         let (engine, events) = Engine::start(settings.clone(), launch.options.clone()).await?;
         let mut interface = Self {
-            composer: Composer::new(settings.dirs.clone(), preferences.history_bytes),
+            composer: Composer::new(settings.dirs.clone()),
             screen,
             engine,
             events,
@@ -142,7 +142,7 @@ impl Interface {
 
     /// Puts in force what `settings` and `preferences` now hold.
     pub fn use_settings(&mut self) {
-        self.composer.keep_history(self.preferences.history_bytes);
+        self.composer.keep_history(History::new(&self.settings, self.preferences.history_bytes));
         let broken = self.footer.load_status_line(&self.settings).err().map(|error| format!("{error:#}"));
         for warning in self.preferences.warnings.drain(..).chain(broken) {
             self.feed.push(Entry::Notice(Level::Warning, warning));
@@ -254,7 +254,11 @@ impl Interface {
         let mut facts = vec![home_relative(&dirs.cwd, &dirs.home) + &branch];
         let files = opened.instruction_files.iter();
         facts.extend(files.map(|file| home_relative(relative(file, &dirs.cwd).as_ref(), &dirs.home)));
-        facts.extend((!opened.skills.is_empty()).then(|| t!("skills: {}", opened.skills.len())));
+        facts.extend(match opened.skills.len() {
+            0 => None,
+            1 => Some(t!("1 skill")),
+            count => Some(t!("{} skills", count)),
+        });
         facts.extend((!opened.history.is_empty()).then(|| format!("\"{}\"", opened.title)));
         let name = Role::Strong.span(concat!("deepcode ", env!("CARGO_PKG_VERSION")));
         let banner = vec![(gap(0), vec![name, Role::Detail.span(format!(" · {}", facts.join(" · ")))])];

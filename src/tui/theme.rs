@@ -131,7 +131,11 @@ impl Theme {
 
     /// Stock yellow, cyan and green are too pale on white, so these come from the 256-colour cube.
     fn light() -> Self {
-        Self::of([24, 130, 160, 28, 90, 26].map(Color::Indexed))
+        let mut theme = Self::of([24, 130, 160, 28, 90, 26].map(Color::Indexed));
+        // Some terminals dim by darkening, which does nothing to black.
+        theme.0[Role::Detail as usize] = Some(Color::Indexed(243));
+        theme.0[Role::Comment as usize] = Some(Color::Indexed(243));
+        theme
     }
 
     fn of([cyan, yellow, red, green, magenta, blue]: [Color; 6]) -> Self {

@@ -27,7 +27,7 @@ fn commands_that_report() {
     for (command, answer) in [
         ("/copy", "no answer to copy"),
         ("/undo", "nothing to undo"),
-        ("/redo", "nothing to redo"),
+        ("/redo", "no undo to reverse"),
         ("/fork", "has not begun"),
         ("/resume", "no other conversation"),
         ("/continue", "no other conversation"),
@@ -142,7 +142,7 @@ fn undo_previews_restores_and_is_reversed_by_redo() {
         Reply::call("bash", json!({"command": "rm old.txt; echo two > cart.py"})),
     ]);
     let mut window = Window::open(&stage, &["-y"]);
-    window.turn("greet").turn("tidy up").send("/diff", "1 +two");
+    window.turn("greet").turn("tidy up").see("changed cart.py, old.txt").send("/diff", "1 +two");
     window
         .press(ESC)
         .press(ESC)

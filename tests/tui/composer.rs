@@ -55,7 +55,7 @@ fn t8_keys_are_answered_while_a_large_tree_is_searched() {
     stage.put(".gitignore", "secret\n");
     let mut window = Window::open(&stage, &[]);
     window.press("@f1").see("1/50").press(ESC).lose("1/50").press(&ctrl('u'));
-    window.press("Read @crtpy").see("» deep/er/shopping cart.py");
+    window.press("Read @crtpy").see("  » deep/er/shopping cart.py");
     assert!(!window.screen().contains("secret"));
     window.press("\r").see("» Read @\"deep/er/shopping cart.py\"").turn("now");
     assert!(news(&stage).contains("the cart's text"));

@@ -25,8 +25,7 @@ fn a_turn_is_a_line_a_step_and_failure_shows_its_evidence() {
     for expected in [
         "\n\n» Fix it.\n\n  look   \"discount\" 2 matches · cart.py, tax.py\n  run    seq 30;",
         "✗ exit 3",
-        "         30\n         AssertionError\n",
-        "  edit   cart.py  +1 -1\n",
+        "         30\n         AssertionError\n  edit   cart.py  +1 -1\n",
         "         2 -    return s - discount\n         2 +    return max(0, s)\n\nIt has a floor now.\n\n  done ",
         " · 1 file +1 -1 · $0.0",
     ] {
@@ -61,6 +60,11 @@ fn a_retry_is_named_and_a_broken_reply_is_not_kept() {
     let stage = Stage::new();
     stage.script([Reply::error(503, "Server overloaded"), Reply::text("Fine.")]);
     Window::open(&stage, &[]).turn("go").see("went through on try 2");
+
+    let broken = Reply::deltas([json!({"content": "Printed.\nUnfinished"}), json!({"content": "."})], "stop");
+    stage.script([broken.end_after(1), Reply::text("Whole.")]);
+    let screen = Window::open(&stage, &[]).turn("go").see("Printed.\n\n! The reply above broke off").screen();
+    assert!(screen.contains("Whole.") && !screen.contains("Unfinished"), "{screen}");
 
     stage.script([Reply::error(402, "Insufficient Balance")]);
     Window::open(&stage, &[]).send("go", "  failed ").see("✗ ").see("/continue").turn("/continue");

@@ -76,7 +76,7 @@ fn a_long_diff_opens_in_full() {
     stage.script([Reply::call("write", json!({"file_path": "a.txt", "content": content}))]);
     let mut window = Window::open(&stage, &[]);
     window
-        .send("go", "more · Ctrl+O")
+        .send("go", "more lines · Ctrl+O")
         .see("? edit")
         .press(&ctrl('o'))
         .see("Transcript")

@@ -220,5 +220,5 @@ fn any_size_is_survived() {
             window.resize(columns, rows).press(keys).rest(30);
         }
     }
-    window.resize(60, 24).see("Esc refuse").see("more · Ctrl+O");
+    window.resize(60, 24).see("Esc refuse").see("more lines · Ctrl+O");
 }

@@ -78,7 +78,14 @@ impl Interface {
             Slash::Changelog => self.feed.push(about::changelog()),
             Slash::Feedback => self.feedback(),
             Slash::Exit => return Err(Ended(0).into()),
-            _ => self.engine.slash(command.name, arguments),
+            id => {
+                if self.feed.is_busy()
+                    && matches!(id, Slash::Model | Slash::Effort | Slash::Compact | Slash::Redo)
+                {
+                    self.feed.say(t!("/{} waits for this turn to end.", command.name));
+                }
+                self.engine.slash(command.name, arguments);
+            }
         }
         Ok(())
     }

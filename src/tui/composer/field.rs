@@ -79,10 +79,9 @@ impl Field {
     pub fn paste(&mut self, text: &str) {
         let text = normal(text);
         let lines = text.lines().count();
-        let token = TOKENS
-            .into_iter()
-            .nth(self.pastes.len())
-            .filter(|_| lines > FOLD_LINES || text.len() > FOLD_BYTES);
+        let next = char::from_u32(*TOKENS.start() as u32 + self.pastes.len() as u32);
+        let token =
+            next.filter(|token| TOKENS.contains(token) && (lines > FOLD_LINES || text.len() > FOLD_BYTES));
         let Some(token) = token else { return self.insert(&text) };
         let start: String = text.trim_start().lines().next().unwrap_or_default().chars().take(40).collect();
         let size = if lines > 1 { count_lines(lines) } else { t!("{} characters", text.chars().count()) };

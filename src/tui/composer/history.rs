@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::settings::Dirs;
+use crate::settings::{Dirs, Secret, Settings};
 
 const VERSION: u32 = 1;
 /// How much of the file's end is searched and walked.
@@ -18,8 +18,10 @@ struct Record {
     text: String,
 }
 
+#[derive(Default)]
 pub struct History {
     dirs: Dirs,
+    keys: Vec<Secret>,
     /// `None` keeps no file.
     max_bytes: Option<u64>,
     /// Oldest first. Read on first use.
@@ -29,8 +31,9 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(dirs: Dirs, max_bytes: Option<u64>) -> Self {
-        Self { dirs, max_bytes, prompts: max_bytes.is_none().then(Vec::new), walk: None }
+    pub fn new(settings: &Settings, max_bytes: Option<u64>) -> Self {
+        let (dirs, keys) = (settings.dirs.clone(), settings.secrets.clone());
+        Self { dirs, keys, max_bytes, prompts: max_bytes.is_none().then(Vec::new), walk: None }
     }
 
     pub fn add(&mut self, text: &str) -> io::Result<()> {
@@ -42,7 +45,7 @@ impl History {
             prompts.retain(|earlier| earlier != text);
             prompts.push(text.to_owned());
         }
-        let Some(max_bytes) = self.max_bytes else { return Ok(()) };
+        let Some(max_bytes) = self.max_bytes.filter(|_| !self.holds_key(text)) else { return Ok(()) };
         let mut file = self.open()?;
         let record = serde_json::to_string(&Record { version: VERSION, text: text.to_owned() })?;
         file.seek(SeekFrom::End(0))?;
@@ -89,6 +92,13 @@ impl History {
         Some(prompt)
     }
 
+    /// One of ours, or a word that has the form of one.
+    fn holds_key(&self, text: &str) -> bool {
+        let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+        words.any(|word| word.starts_with("sk-") && word.len() > 20)
+            || self.keys.iter().any(|key| text.contains(key.expose()))
+    }
+
     /// Locked, since every running deepcode shares it.
     fn open(&self) -> io::Result<File> {
         self.dirs.create_store()?;
@@ -115,15 +125,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_file_is_trimmed_from_its_oldest_end() {
+    fn the_file_keeps_the_newest_prompts_and_no_key() {
         let folder = tempfile::tempdir().unwrap();
         let dirs =
             Dirs { config: folder.path().into(), store: folder.path().join("store"), ..Dirs::default() };
-        let mut history = History::new(dirs.clone(), Some(400));
+        let settings =
+            Settings { dirs: dirs.clone(), secrets: vec![Secret::new("our-key")], ..Settings::default() };
+        let mut history = History::new(&settings, Some(400));
         (0..50).for_each(|number| history.add(&format!("line\n{number}")).unwrap());
+        history.add("use our-key").and(history.add("/auth sk-0123456789abcdef0123456789")).unwrap();
         assert!(dirs.store.join("history.jsonl").metadata().unwrap().len() <= 400);
 
-        let mut history = History::new(dirs, Some(400));
+        let mut history = History::new(&settings, Some(400));
         assert_eq!(history.older("draft".into()).unwrap(), "line\n49");
         assert_eq!(history.older("line\n49".into()).unwrap(), "line\n48");
         assert_eq!(history.newer().unwrap(), "line\n49");

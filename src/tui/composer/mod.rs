@@ -6,11 +6,12 @@ mod finder;
 mod history;
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use completion::Completion;
 use field::Field;
-use history::History;
+pub use history::History;
 use tokio::task::JoinSet;
 
 use super::language::t;
@@ -22,6 +23,8 @@ use crate::images;
 use crate::settings::Dirs;
 use crate::workspace::clipboard::{self, Pasted};
 
+/// An Enter this soon after a paste has failed was meant to send the picture too.
+const UNSEEN: Duration = Duration::from_millis(400);
 const PROMPT: &str = "» ";
 
 /// What a thread brought back for the draft.
@@ -39,25 +42,28 @@ pub struct Composer {
     fetching: JoinSet<Result<Fetched>>,
     /// Enter was pressed before a picture had arrived.
     send_when_ready: bool,
+    /// When a paste last failed.
+    failed: Option<Instant>,
     dirs: Dirs,
 }
 
 impl Composer {
-    pub fn new(dirs: Dirs, history_bytes: Option<u64>) -> Self {
+    pub fn new(dirs: Dirs) -> Self {
         Self {
             field: Field::default(),
             pictures: Vec::new(),
             skills: Vec::new(),
             completion: Completion::default(),
-            history: History::new(dirs.clone(), history_bytes),
+            history: History::default(),
             fetching: JoinSet::new(),
             send_when_ready: false,
+            failed: None,
             dirs,
         }
     }
 
-    pub fn keep_history(&mut self, bytes: Option<u64>) {
-        self.history = History::new(self.dirs.clone(), bytes);
+    pub fn keep_history(&mut self, history: History) {
+        self.history = history;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -132,7 +138,7 @@ impl Composer {
     /// False while a paste is on its way; `changed` then says when to send.
     pub fn is_ready(&mut self) -> bool {
         self.send_when_ready = !self.fetching.is_empty();
-        !self.send_when_ready
+        !self.send_when_ready && self.failed.is_none_or(|failed| failed.elapsed() > UNSEEN)
     }
 
     pub fn insert(&mut self, text: &str) {
@@ -170,7 +176,7 @@ impl Composer {
             Some(fetched) = self.fetching.join_next() => fetched,
         };
         let send = std::mem::take(&mut self.send_when_ready);
-        match fetched?? {
+        match fetched?.inspect_err(|_| self.failed = Some(Instant::now()))? {
             Fetched::Picture(picture) => self.pictures.push(picture),
             Fetched::Text(text) => {
                 if !text.is_empty() {
@@ -226,7 +232,10 @@ impl Composer {
 
     /// The list that takes the footer's place, if one is open.
     pub fn list(&self, width: usize, height: usize) -> Option<Vec<Line>> {
-        self.completion.is_open().then(|| self.completion.rows(width, height))
+        let indent = |row: Line| [gap(2)].into_iter().chain(row.spans).collect();
+        self.completion
+            .is_open()
+            .then(|| self.completion.rows(width.saturating_sub(2), height).into_iter().map(indent).collect())
     }
 
     fn chips(&self, width: usize) -> Vec<Line> {

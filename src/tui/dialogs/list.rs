@@ -4,7 +4,7 @@ use crossterm::event::KeyCode::{PageDown, PageUp};
 use unicode_width::UnicodeWidthStr;
 
 use crate::tui::screen::Key;
-use crate::tui::text::{Line, clean, cut, gap, line};
+use crate::tui::text::{Line, clean, cut, gap, line, start};
 use crate::tui::theme::Role;
 
 const PAGE: usize = 10;
@@ -89,7 +89,7 @@ impl List {
         };
         let widest_detail = visible().map(|(_, item)| item.detail.width()).max().unwrap_or(0);
         let room = width.saturating_sub(4 + widest_detail).max(width / 2);
-        let label = |item: &Item| clean(&item.label[..item.label.floor_char_boundary(width * 4)]);
+        let label = |item: &Item| clean(start(&item.label, width * 4));
         let column = visible().map(|(_, item)| label(item).width()).max().unwrap_or(0).min(room);
         let row = |(at, item): (usize, &Item)| {
             let (sign, role) =

@@ -183,7 +183,11 @@ fn choices(question: &Question) -> Choices {
                 Kind::Run => t!("Run once"),
                 _ => t!("Allow once"),
             };
-            let always = (!always.is_empty()).then(|| t!("Always allow {} here", always.join(", ")));
+            let always = match always.join(", ") {
+                rules if rules.is_empty() => None,
+                rules if rules == "write-in-cwd" => Some(t!("Always allow edits here ({})", rules)),
+                rules => Some(t!("Always allow {} here", rules)),
+            };
             let labels = [Some(once), always, Some(t!("Refuse, and say why"))];
             let items: Vec<Item> = labels.into_iter().flatten().map(|label| Item::new(label, "")).collect();
             let undoable = parts.iter().all(|part| part.undoable || part.verdict == Verdict::Allow);
@@ -258,7 +262,9 @@ fn approval(
 ) -> Vec<Line> {
     let (verb, subject) = verb(call.kind, &call.name, &call.subject);
     let head = head(Role::Attention.bold("? "), &verb, Role::Attention);
-    let consequences = consequences(parts, width);
+    let is_plain_edit =
+        matches!(parts, [part] if part.undoable && part.reasons == [format!("writes {subject}")]);
+    let consequences = if is_plain_edit { Vec::new() } else { consequences(parts, width) };
     let mut rows = match change {
         Some(change) => {
             let counts = diff::counts(change.added, change.removed);

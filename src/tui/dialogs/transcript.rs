@@ -7,7 +7,7 @@ use ratatui::style::Modifier;
 
 use crate::agent::Adjust;
 use crate::tui::composer::field::Field;
-use crate::tui::feed::{Feed, Fold, Look};
+use crate::tui::feed::{Entry, Feed, Fold, Look};
 use crate::tui::language::t;
 use crate::tui::screen::{Frame, Input, Key};
 use crate::tui::text::{Line, Span, cut, gap, line, wrap};
@@ -192,11 +192,14 @@ impl Transcript {
         self.top = (top < self.last_top(pages)).then_some(top);
     }
 
-    /// The selected entry if it is in view, else the last that is.
+    /// The selected entry if it is in view, else the last in view that is more than a closing line.
     fn selection(&mut self, pages: &Pages) -> Option<usize> {
         let mut numbers: Vec<usize> = self.visible(pages).iter().map(|place| place.0).collect();
         numbers.retain(|number| pages.feed.range().contains(number));
-        self.selected.filter(|number| numbers.contains(number)).or(numbers.last().copied())
+        let last_text = numbers.iter().rfind(|number| {
+            !matches!(pages.feed.entry(**number).map(|entry| &**entry), Some(Entry::Mark(..)))
+        });
+        self.selected.filter(|number| numbers.contains(number)).or(last_text.or(numbers.last()).copied())
     }
 
     fn select(&mut self, by: isize, pages: &Pages) {

@@ -1,7 +1,9 @@
 //! The lines that close a turn or an undo.
 
 use super::Entry;
+use super::step::todo_progress;
 use crate::agent::{Level, Outcome, TurnEnd};
+use crate::tools::{Todo, TodoStatus};
 use crate::tui::language::{phrase, t};
 use crate::tui::text::{Span, count_files, diff, duration, gap};
 use crate::tui::theme::Role;
@@ -29,6 +31,16 @@ pub fn of_turn(end: TurnEnd, asked_model: bool) -> Vec<Entry> {
     facts.extend((role != Role::Detail && asked_model).then(|| fact("/continue")));
     let cause = cause.map(|(level, cause)| Entry::Notice(level, phrase(&cause)));
     cause.into_iter().chain([Entry::Mark(verb, role, facts)]).collect()
+}
+
+/// The list leaves the live area with the turn, so what is left of it is said.
+pub fn of_open_todos(todos: &[Todo]) -> Option<Entry> {
+    let next = todos.iter().find(|todo| todo.status != TodoStatus::Completed)?;
+    Some(Entry::Mark(
+        t!("todo"),
+        Role::Strong,
+        vec![Role::Detail.span(todo_progress(todos)), fact(&next.content)],
+    ))
 }
 
 /// `reverse` is the command that takes it back.

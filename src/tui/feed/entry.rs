@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::step::{MARGIN, Step, head};
+use super::step::{Step, head};
 use crate::agent::Level;
 use crate::tui::language::t;
 use crate::tui::preferences::Density;
-use crate::tui::text::{Line, Span, cut, diff, duration, gap, hang, hidden, line, markdown, paragraphs};
+use crate::tui::text::{
+    Line, Span, cut, diff, duration, gap, hang, hidden, line, markdown, paragraphs, start,
+};
 use crate::tui::theme::Role;
 use crate::workspace::FileDiff;
 
@@ -72,9 +74,11 @@ impl Entry {
         let width = look.width;
         match self {
             Self::Prompt { text, pictures, at } => {
-                let mut rows = paragraphs(vec![Role::You.bold("» ")], text, Role::You, width);
+                let shown =
+                    start(text, if fold == Fold::Open { usize::MAX } else { width * PROMPT_ROWS * 16 });
+                let mut rows = paragraphs(vec![Role::You.bold("» ")], shown, Role::You, width);
                 if fold == Fold::Folded && rows.len() > PROMPT_ROWS + 1 {
-                    let more = rows.split_off(PROMPT_ROWS).len();
+                    let more = rows.split_off(PROMPT_ROWS).len() + text[shown.len()..].lines().count();
                     rows.push(line([gap(2), hidden(more)]));
                 }
                 let time = at
@@ -108,7 +112,11 @@ impl Entry {
                 let mut names: Vec<_> =
                     paths.iter().take(limit).map(|path| relative(path, look.cwd)).collect();
                 names.extend((paths.len() > limit).then(|| t!("and {} more", paths.len() - limit)));
-                hang(vec![gap(MARGIN)], vec![Role::Detail.span(t!("changed {}", names.join(", ")))], width)
+                hang(
+                    head(gap(2), &t!("files"), Role::Detail),
+                    vec![Role::Detail.span(t!("changed {}", names.join(", ")))],
+                    width,
+                )
             }
             Self::Mark(verb, role, rest) => hang(head(gap(2), verb, *role), rest.clone(), width),
             Self::Notice(Level::Info, text) => paragraphs(vec![gap(2)], text, Role::Detail, width),

@@ -7,7 +7,7 @@ use super::{Feed, MARGIN, Phase, Running, head, verb};
 use crate::deepseek::short_count;
 use crate::tools::{Kind, TodoStatus};
 use crate::tui::language::t;
-use crate::tui::text::{Line, Span, cut, duration, gap, hang, line, markdown, paragraphs, tail};
+use crate::tui::text::{Line, Span, cut, duration, gap, hang, line, markdown, paragraphs, start, tail};
 use crate::tui::theme::Role;
 
 const THOUGHT_ROWS: usize = 3;
@@ -26,7 +26,10 @@ pub fn spinner() -> Span {
 /// The subject gives way to the facts after it.
 fn row(sign: Span, verb: &str, subject: &str, facts: &str, width: usize) -> Line {
     let facts = Role::Detail.span(if subject.is_empty() { facts.to_owned() } else { format!("  {facts}") });
-    let subject = cut(Role::Plain.span(subject).into(), width.saturating_sub(MARGIN + facts.width()).max(16));
+    let subject = cut(
+        Role::Plain.span(start(subject, width * 4)).into(),
+        width.saturating_sub(MARGIN + facts.width()).max(16),
+    );
     line(head(sign, verb, Role::Strong).into_iter().chain(subject.spans).chain([facts]))
 }
 
@@ -48,7 +51,10 @@ impl Feed {
             rows.push(row(sign, &t!("wait"), cause, &t!("Esc stop"), width));
         } else if let Some((verb, subject, facts)) = self.doing().filter(|_| self.running.is_empty()) {
             rows.push(row(sign, &verb, &subject, &facts, width));
-            let thought = tail(self.reply.reasoning.trim(), 2_000);
+            let thought = match &self.reply.phase {
+                Phase::Retrying { cause, .. } => start(cause, width * 2),
+                _ => tail(self.reply.reasoning.trim(), 2_000),
+            };
             if !thought.is_empty() {
                 let mut wrapped = paragraphs(vec![gap(MARGIN)], thought, Role::Detail, width);
                 wrapped.retain(|row| row.width() > MARGIN);
@@ -87,9 +93,9 @@ impl Feed {
             Phase::Silent(since) => {
                 (t!("wait"), t!("the service is silent"), stop(duration(since.elapsed())))
             }
-            Phase::Retrying { cause, attempt, of, at } => {
+            Phase::Retrying { attempt, of, at, .. } => {
                 let left = at.saturating_duration_since(Instant::now()) + Duration::from_millis(999);
-                (t!("retry"), cause.clone(), stop(t!("try {} of {} in {}", attempt, of, duration(left))))
+                (t!("retry"), String::new(), stop(t!("try {} of {} in {}", attempt, of, duration(left))))
             }
         })
     }
@@ -106,7 +112,11 @@ impl Feed {
     pub fn queued(&self, width: usize) -> Vec<Line> {
         let older = self.queue.len().saturating_sub(QUEUE_ROWS);
         let shown = |text: &String| {
-            line(head(gap(2), &t!("next"), Role::You).into_iter().chain([Role::You.span(text)]))
+            line(
+                head(gap(2), &t!("next"), Role::You)
+                    .into_iter()
+                    .chain([Role::You.span(start(text, width * 4))]),
+            )
         };
         let mut rows: Vec<Line> = self.queue[older..].iter().map(shown).collect();
         if !rows.is_empty() {

@@ -5,20 +5,22 @@ mod ending;
 mod entry;
 mod live;
 mod printer;
+mod reply;
 mod step;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 pub use entry::{Entry, Fold, Look, relative};
 pub use live::spinner;
 pub use printer::{Printer, Unprinted};
+use reply::{Phase, Reply};
 pub use step::{MARGIN, Step, head, verb};
 
 use super::language::{phrase, t};
 use super::text;
-use super::theme::Role;
 use crate::agent::{Call, Event, Level, TurnEnd};
 use crate::tools::{Detail, Kind, Todo};
 
@@ -50,41 +52,28 @@ struct Turn {
     retries: Option<(u32, String)>,
     /// The files that a prompt names are read before it enters, but shown after it.
     attached: Vec<Entry>,
+    /// The file of each edit, by call.
+    edited: HashMap<String, PathBuf>,
 }
 
-#[derive(Default)]
-struct Reply {
-    phase: Phase,
-    reasoning: String,
-    text: String,
-    /// Whether any of it came as a stream; a resumed conversation's does not.
-    streamed: bool,
-}
-
-#[derive(Default)]
-enum Phase {
-    #[default]
-    Between,
-    Requested,
-    Thinking,
-    Answering,
-    Calling {
-        name: String,
-        bytes: usize,
-    },
-    Silent(Instant),
-    Retrying {
-        cause: String,
-        attempt: u32,
-        of: u32,
-        at: Instant,
-    },
+impl Turn {
+    fn begin() -> Self {
+        Self {
+            since: Instant::now(),
+            asked_model: false,
+            retries: None,
+            attached: Vec::new(),
+            edited: HashMap::new(),
+        }
+    }
 }
 
 struct Running {
     call: Call,
     since: Instant,
     output: String,
+    /// Later calls that finished first. They wait for a read, so that the ledger keeps the model's order.
+    followers: Vec<Entry>,
 }
 
 impl Feed {
@@ -127,7 +116,7 @@ impl Feed {
     /// Begins another conversation, and has the last `turns` of its history printed.
     pub fn start_over(&mut self, history: Vec<Event>, turns: usize) {
         let mut unprinted = self.take_unprinted();
-        *self = Self::new(self.max_bytes);
+        *self = Self { forgotten: self.range().end, ..Self::new(self.max_bytes) };
         history.into_iter().for_each(|event| self.follow(event));
         let prompts =
             self.entries.iter().enumerate().filter(|(_, entry)| matches!(***entry, Entry::Prompt { .. }));
@@ -181,14 +170,7 @@ impl Feed {
 
     pub fn follow(&mut self, event: Event) {
         match event {
-            Event::TurnStarted => {
-                self.turn = Some(Turn {
-                    since: Instant::now(),
-                    asked_model: false,
-                    retries: None,
-                    attached: Vec::new(),
-                })
-            }
+            Event::TurnStarted => self.turn = Some(Turn::begin()),
             Event::Prompted { text, pictures } => {
                 self.push(Entry::Prompt {
                     text,
@@ -199,35 +181,13 @@ impl Feed {
                 self.extend(attached.unwrap_or_default());
             }
             Event::Queue(queue) => self.queue = queue,
-            Event::Requested { .. } => {
-                self.turn.iter_mut().for_each(|turn| turn.asked_model = true);
-                self.enter(Phase::Requested);
-            }
-            Event::Reasoning(text) => {
-                if self.reply.reasoning.is_empty() {
-                    self.note_retries();
-                }
-                (self.reply.phase, self.reply.streamed) = (Phase::Thinking, true);
-                self.reply.reasoning += &text;
-            }
-            Event::Text(text) => {
-                self.end_thought();
-                (self.reply.phase, self.reply.streamed) = (Phase::Answering, true);
-                self.reply.text += &text;
-                self.unprinted.push(Unprinted::Text(text));
-            }
-            Event::Calling { name, bytes } => {
-                self.end_thought();
-                self.reply.phase = Phase::Calling { name, bytes };
-            }
-            Event::Silent(time) => {
-                self.reply.phase =
-                    Phase::Silent(Instant::now().checked_sub(time).unwrap_or_else(Instant::now));
-            }
-            Event::Retrying { cause, attempt, of, delay } => self.retry(phrase(&cause), attempt, of, delay),
-            Event::Replied { text, reasoning, .. } => self.end_reply(text, reasoning),
             Event::ToolStarted(call) => {
-                self.running.push(Running { call, since: Instant::now(), output: String::new() })
+                self.running.push(Running {
+                    call,
+                    since: Instant::now(),
+                    output: String::new(),
+                    followers: Vec::new(),
+                });
             }
             Event::ToolOutput { id, text } => {
                 if let Some(Running { output, .. }) =
@@ -240,36 +200,23 @@ impl Feed {
                 }
             }
             Event::ToolFinished { id, text, failed, detail, elapsed } => {
-                let Some(index) = self.running.iter().position(|running| running.call.id == id) else {
-                    return;
-                };
-                let Call { kind, name, subject, .. } = self.running.remove(index).call;
-                if let Detail::Todos(todos) = &detail {
-                    self.todos.clone_from(todos);
-                }
-                let by_user = self.turn.as_ref().is_some_and(|turn| !turn.asked_model);
-                let step = Step {
-                    kind,
-                    name,
-                    subject,
-                    text,
-                    failed,
-                    detail,
-                    elapsed,
-                    by_user: by_user && kind == Kind::Run,
-                };
-                match &mut self.turn {
-                    Some(turn) if by_user && step.is_look() => turn.attached.push(Entry::Step(step)),
-                    _ => self.push(Entry::Step(step)),
-                }
-                self.enter(Phase::Between);
+                self.end_call(&id, text, failed, detail, elapsed)
             }
-            Event::FilesChanged { paths, .. } if !paths.is_empty() => self.push(Entry::Changed(paths)),
+            Event::FilesChanged { id, mut paths } => {
+                // An edit has shown its file already.
+                let edited = self.turn.as_mut().and_then(|turn| turn.edited.remove(&id));
+                paths.retain(|path| {
+                    edited.as_ref().is_none_or(|edited| edited.file_name() != path.file_name())
+                });
+                self.extend((!paths.is_empty()).then_some(Entry::Changed(paths)));
+            }
             Event::Notice { level, text } => self.push(Entry::Notice(level, phrase(&text))),
             Event::Report(text) => {
                 self.push(Entry::Report(text.lines().map(phrase).collect::<Vec<_>>().join("\n")))
             }
-            Event::Waiting(cause) => self.waiting = cause.as_deref().map(phrase),
+            Event::Waiting(cause) => {
+                self.waiting = cause.map(|cause| phrase(&cause).replacen("waiting for", "for", 1))
+            }
             Event::Undone { prompts, files } => {
                 self.extend(ending::of_undo(t!("undo"), prompts, files, "/redo"))
             }
@@ -277,64 +224,50 @@ impl Feed {
                 self.extend(ending::of_undo(t!("redo"), prompts, files, "/undo"))
             }
             Event::TurnEnded(end) => self.end_turn(*end),
+            event => self.follow_reply(event),
+        }
+    }
+
+    fn end_call(&mut self, id: &str, text: String, failed: bool, detail: Detail, elapsed: Duration) {
+        let Some(index) = self.running.iter().position(|running| running.call.id == id) else { return };
+        let Running { call: Call { kind, name, subject, path, .. }, mut followers, .. } =
+            self.running.remove(index);
+        match (&detail, &mut self.turn) {
+            (Detail::Todos(todos), _) => self.todos.clone_from(todos),
+            (Detail::Diff(_), Some(turn)) => turn.edited.extend(path.map(|path| (id.to_owned(), path))),
             _ => {}
         }
-    }
-
-    fn enter(&mut self, phase: Phase) {
-        self.reply.phase = phase;
-        self.turn.iter_mut().for_each(|turn| turn.since = Instant::now());
-    }
-
-    fn retry(&mut self, cause: String, attempt: u32, of: u32, delay: Duration) {
-        if !std::mem::take(&mut self.reply).text.is_empty() {
-            self.unprinted.push(Unprinted::Void);
+        let unasked = self.turn.as_ref().is_some_and(|turn| !turn.asked_model);
+        let step = Step {
+            kind,
+            name,
+            subject,
+            text,
+            failed,
+            detail,
+            elapsed,
+            by_user: unasked && kind == Kind::Run,
+        };
+        let is_attachment = unasked && step.is_look();
+        followers.insert(0, Entry::Step(step));
+        let earlier =
+            self.running[..index].iter_mut().rfind(|run| matches!(run.call.kind, Kind::Read | Kind::Search));
+        match (earlier, &mut self.turn) {
+            (Some(earlier), _) => earlier.followers.append(&mut followers),
+            (None, Some(turn)) if is_attachment => turn.attached.append(&mut followers),
+            (None, _) => self.extend(followers),
         }
-        if let Some(turn) = &mut self.turn {
-            turn.retries = Some((attempt, cause.clone()));
-        }
-        self.enter(Phase::Retrying { cause, attempt, of, at: Instant::now() + delay });
-    }
-
-    fn note_retries(&mut self) {
-        if let Some((attempt, cause)) = self.turn.as_mut().and_then(|turn| turn.retries.take()) {
-            let text = t!("{} · went through on try {}", cause, attempt);
-            self.push(Entry::Mark(t!("retry"), Role::Detail, vec![Role::Detail.span(text)]));
-        }
-    }
-
-    fn end_thought(&mut self) {
-        self.note_retries();
-        let text = std::mem::take(&mut self.reply.reasoning);
-        if !text.trim().is_empty() {
-            let elapsed = self.turn.as_ref().map(|turn| turn.since.elapsed()).unwrap_or_default();
-            self.push(Entry::Thought { text, elapsed });
-        }
-    }
-
-    fn end_reply(&mut self, text: String, reasoning: String) {
-        if !self.reply.streamed {
-            self.reply.reasoning = reasoning;
-        }
-        if !self.reply.reasoning.is_empty() {
-            self.end_thought();
-        }
-        let shown = std::mem::take(&mut self.reply).text;
-        if !shown.is_empty() {
-            self.unprinted.push(Unprinted::End);
-        }
-        match (text.trim().is_empty(), shown.is_empty()) {
-            (true, _) => {}
-            (false, true) => self.push(Entry::Answer(text)),
-            (false, false) => drop(self.keep(Entry::Answer(text))),
-        }
+        self.enter(Phase::Between);
     }
 
     fn end_turn(&mut self, end: TurnEnd) {
         self.end_reply(self.reply.text.clone(), String::new());
         self.unprinted.push(Unprinted::End);
-        self.running.clear();
+        for running in std::mem::take(&mut self.running) {
+            self.extend(running.followers);
+        }
         let asked_model = self.turn.take().is_some_and(|turn| turn.asked_model);
+        self.extend(ending::of_open_todos(&self.todos).filter(|_| asked_model));
         self.extend(ending::of_turn(end, asked_model));
     }
 }

@@ -38,6 +38,7 @@ pub fn verb(kind: Kind, name: &str, subject: &str) -> (String, String) {
         Kind::Edit => t!("edit"),
         Kind::Run => t!("run"),
         Kind::Web => t!("web"),
+        Kind::Plan if name == "todo_write" => t!("todo"),
         Kind::Plan => t!("plan"),
         Kind::Agent => t!("agent"),
         Kind::Other => return (t!("tool"), format!("{name} {subject}").trim_end().to_owned()),
@@ -107,6 +108,11 @@ impl Step {
     }
 
     pub fn render(&self, width: usize, fold: Fold) -> Vec<Line> {
+        // An unfinished list is in the live area.
+        let unfinished = |todos: &[Todo]| todos.iter().any(|todo| todo.status != TodoStatus::Completed);
+        if fold == Fold::Folded && matches!(&self.detail, Detail::Todos(todos) if unfinished(todos)) {
+            return Vec::new();
+        }
         let (verb, subject) = verb(self.kind, &self.name, &self.subject);
         let head = head(gap(2), &verb, if self.failed { Role::Failed } else { Role::Strong });
         let mut rows = if fold == Fold::Open && subject.contains('\n') {
@@ -140,15 +146,7 @@ impl Step {
         match &self.detail {
             Detail::Diff(change) if !self.failed => return diff::counts(change.added, change.removed).into(),
             Detail::Summary(summary) => facts.push(phrase(summary)),
-            Detail::Todos(todos) => {
-                facts.push(todo_progress(todos));
-                facts.extend(
-                    todos
-                        .iter()
-                        .find(|todo| todo.status == TodoStatus::InProgress)
-                        .map(|t| t.content.clone()),
-                );
-            }
+            Detail::Todos(todos) => facts.push(todo_progress(todos)),
             Detail::Command { job: Some(job), exit: None, .. } => facts.push(t!("goes on as job {}", job)),
             Detail::Command { exit: Some(0), .. } | Detail::Diff(_) | Detail::None => {}
             Detail::Command { exit: Some(code), .. } => failure = Some(t!("✗ exit {}", code)),
@@ -167,10 +165,17 @@ impl Step {
     fn evidence(&self, width: usize, limit: usize) -> Vec<Line> {
         let wrapped = |span: Span| hang(vec![gap(MARGIN)], vec![span], width);
         let is_command = matches!(self.detail, Detail::Command { .. });
-        let total = self.text.trim_end().lines().count();
+        let mut lines: Vec<Span> = output_lines(&self.text).collect();
+        // The step's own row gives the outcome, and a few rows of evidence have none to spare.
+        lines.pop_if(|last| {
+            is_command && (last.content.starts_with("[exit code: ") || last.content == "[interrupted]")
+        });
+        lines.retain(|line| {
+            limit > EVIDENCE_ROWS || !matches!(line.content.trim(), "" | "[stderr]" | "(no output)")
+        });
+        let total = lines.len();
         let skipped = if is_command { total.saturating_sub(limit) } else { 0 };
-        let mut rows: Vec<Line> =
-            output_lines(&self.text).skip(skipped).take(limit).flat_map(wrapped).collect();
+        let mut rows: Vec<Line> = lines.into_iter().skip(skipped).take(limit).flat_map(wrapped).collect();
         let excess = rows.len().saturating_sub(limit.saturating_mul(2));
         let more = total.saturating_sub(limit) + excess;
         let fold = (more > 0).then(|| line([gap(MARGIN), hidden(more)]));
@@ -194,14 +199,14 @@ mod tests {
             kind: Kind::Run,
             name: "bash".into(),
             subject: "pytest -q".into(),
-            text: "1\n2\n3\n4\n5\n10%\r100%\n\x1b[31mAssertionError\x1b[0m\n".into(),
+            text: "1\n2\n3\n4\n5\n10%\r100%\n\x1b[31mAssertionError\x1b[0m\n\n[exit code: 1]".into(),
             failed: true,
             detail: Detail::Command { exit: Some(1), lines: 7, job: None },
             elapsed: Duration::from_secs(2),
             by_user: false,
         };
         let expected = "  run    pytest -q  ✗ exit 1 · 2s · 7 lines
-         … 2 lines more · Ctrl+O
+         … 2 more lines · Ctrl+O
          3
          4
          5

@@ -7,6 +7,7 @@ mod painter;
 use std::io::{Write, stdout};
 
 use anyhow::{Context, Result};
+use crossterm::terminal;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use input::Keyboard;
@@ -48,8 +49,11 @@ impl Screen {
     }
 
     pub fn size(&self) -> Size {
+        // `size` alone would run `tput` for every frame on a line that reports no size.
+        let reported =
+            terminal::window_size().map(|size| (size.columns, size.rows)).or_else(|_| terminal::size());
         let (width, height) =
-            crossterm::terminal::size().ok().filter(|s| s.0 > 0 && s.1 > 0).unwrap_or((80, 24));
+            reported.ok().filter(|(width, height)| *width > 0 && *height > 0).unwrap_or((80, 24));
         Size { width: width.into(), height: height.into() }
     }
 

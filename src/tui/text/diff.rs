@@ -64,6 +64,6 @@ mod tests {
     fn a_fold_says_how_much_it_hides() {
         let diff = FileDiff::between("a".into(), "one\ntwo\n", "one\n2\n3\n");
         assert_eq!(plain(&render(&diff, 1, 40, 9)), " 1  one\n 2 -two\n 2 +2\n 3 +3");
-        assert_eq!(plain(&render(&diff, 0, 40, 2)), "1  one\n2 -two\n… 2 lines more · Ctrl+O");
+        assert_eq!(plain(&render(&diff, 0, 40, 2)), "1  one\n2 -two\n… 2 more lines · Ctrl+O");
     }
 }

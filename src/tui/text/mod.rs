@@ -89,7 +89,16 @@ pub fn count_lines(count: usize) -> String {
 
 /// What a fold says.
 pub fn hidden(lines: usize) -> Span {
-    Role::Detail.span(t!("… {} more · Ctrl+O", count_lines(lines)))
+    Role::Detail.span(if lines == 1 {
+        t!("… 1 more line · Ctrl+O")
+    } else {
+        t!("… {} more lines · Ctrl+O", lines)
+    })
+}
+
+/// The start of `text`, at most `bytes` long.
+pub fn start(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
 }
 
 /// The end of `text`, at most `bytes` long. As the text grows its start moves in jumps, so rows keep their breaks.
