@@ -3,7 +3,7 @@
 //! On disk it is a base file, shared with later conversations, plus the drift since, which goes to
 //! the journal. Together they say what a killed command started from.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
@@ -38,8 +38,10 @@ impl Manifest {
 
     /// The newest base of this project, whose files are then last in line for pruning.
     pub fn latest(store: &Store, project: &str) -> Self {
-        let newest = store.names().into_iter().filter(|name| name.starts_with(&format!("{project}-"))).max();
-        let manifest = newest.and_then(|base| Self::load(store, &base)).unwrap_or_default();
+        let prefix = format!("{project}-");
+        let bases: BTreeSet<_> = store.names().into_iter().filter(|name| name.starts_with(&prefix)).collect();
+        // The newest may be torn, or still being written.
+        let manifest = bases.iter().rev().find_map(|base| Self::load(store, base)).unwrap_or_default();
         manifest.files_in_use().iter().for_each(|name| store.touch(name));
         manifest
     }
