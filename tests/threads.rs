@@ -186,7 +186,7 @@ fn a_fork_keeps_the_prefix_and_leaves_its_source_alone() {
 fn the_list_filters_and_sorts() {
     let stage = Stage::new();
     assert_eq!(
-        stage.run(["threads", "ls", "--json"]).out,
+        stage.run(["threads", "--json", "ls"]).out,
         "{\"schema_version\":1,\"command\":\"threads list\",\"data\":[]}\n"
     );
     stage.git_commit();

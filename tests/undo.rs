@@ -19,6 +19,11 @@ fn turn(stage: &Stage, prompt: &str, replies: impl IntoIterator<Item = Reply>) -
     stage.run(["-y", "-n", prompt].into_iter().chain(resume)).success().err
 }
 
+/// A command that names none of the files that it changes.
+fn script(stage: &Stage, text: &str) -> Reply {
+    bash(&format!("sh '{}'", stage.put_home("script.sh", text).display()))
+}
+
 pub fn start(stage: &Stage, args: &[&str]) -> Child {
     stage.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
@@ -120,7 +125,7 @@ fn u3_commands_are_undone_without_git_and_in_nested_repositories() {
     turn(
         &stage,
         "first",
-        [bash("sh -c 'mv data moved; chmod +x run.sh; ln -s run.sh link; rm inner/kept.txt'")],
+        [script(&stage, "mv data moved; chmod +x run.sh; ln -s run.sh link; rm inner/kept.txt")],
     );
     turn(&stage, "second", [bash("mkdir -p a/b && echo new > a/b/c")]);
     let end = picture(&stage.work());
@@ -142,7 +147,7 @@ fn u3_a_command_that_kills_the_program_can_be_undone() {
     let before = picture(&stage.work());
     let gate = stage.home().join("gate");
     let wait = format!("touch {0}; while [ -e {0} ]; do sleep 0.05; done", gate.display());
-    stage.script([bash(&format!("sh -c 'echo two > a.txt; rm b.txt; {wait}'"))]);
+    stage.script([script(&stage, &format!("echo two > a.txt; rm b.txt; {wait}"))]);
     let child = start(&stage, &["-y", "-n", "change"]);
     wait_until(|| gate.exists());
     kill(child);
@@ -243,9 +248,10 @@ fn a_run_that_only_reads_copies_nothing() {
 fn what_a_job_writes_between_calls_is_offered_as_uncertain() {
     let stage = Stage::new();
     let (go, late) = (stage.home().join("go"), stage.path("late"));
-    let script = format!("sh -c 'until [ -e {} ]; do sleep 0.02; done; touch late; sleep 60'", go.display());
+    let job = format!("until [ -e '{}' ]; do sleep 0.02; done; touch late; sleep 60", go.display());
+    let command = format!("sh '{}'", stage.put_home("job.sh", job).display());
     stage.service().respond(move |request| match request.steps() {
-        0 => Reply::call("bash", json!({ "command": script, "run_in_background": true })),
+        0 => Reply::call("bash", json!({ "command": command, "run_in_background": true })),
         1 => bash("touch early"),
         _ => {
             fs::write(&go, "").unwrap();

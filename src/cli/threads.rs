@@ -16,12 +16,9 @@ use crate::settings::Dirs;
 use crate::workspace::printable;
 
 #[derive(Debug, clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
-    #[command(flatten)]
-    list: List,
+    command: Command,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -96,7 +93,7 @@ enum Sort {
 
 pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     let dirs = &Dirs::find(None)?;
-    match args.command.unwrap_or(Command::List(args.list)) {
+    match args.command {
         Command::List(options) => list(dirs, &options, invocation)?,
         Command::Show { id } => {
             let thread = catalog::look_up(dirs, id.as_deref())?;
@@ -141,6 +138,9 @@ fn list(dirs: &Dirs, options: &List, invocation: &Invocation) -> Result<()> {
     })
 }
 
+/// A heading, whether it is shown, and its cells.
+type Column<'a> = (&'a str, bool, &'a dyn Fn(&Thread) -> String);
+
 fn table(threads: &[Thread], options: &List) -> String {
     let (zone, now) = (jiff::tz::TimeZone::system(), Timestamp::now());
     let time = |time: Timestamp| match options.relative {
@@ -148,7 +148,7 @@ fn table(threads: &[Thread], options: &List) -> String {
         false => zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string(),
     };
     let verbose = options.verbose;
-    let columns: [(&str, bool, &dyn Fn(&Thread) -> String); 9] = [
+    let columns: [Column; 9] = [
         ("ID", true, &|thread| thread.id.chars().take(if verbose { usize::MAX } else { 8 }).collect()),
         ("UPDATED", true, &|thread| time(thread.updated)),
         ("CREATED", verbose || options.sort == Sort::Created, &|thread| time(thread.created)),

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::envelope::Invocation;
 use crate::agent::{Engine, Event, Opening, Options, UndoScope};
+use crate::session::title_of;
 use crate::settings::{Dirs, Settings};
 use crate::undo::{Doubt, FilePreview, Preview, Restored, Selection, Step};
 use crate::workspace::printable;
@@ -108,7 +109,7 @@ async fn undo(engine: &Engine, args: &Args, cwd: &Path, invocation: &Invocation)
     }
     invocation.print("undo", &data, || {
         let verb = if args.dry_run { "Would take" } else { "Took" };
-        let mut text = format!("{verb} {what} back to before: {}\n", crate::session::title_of(&point.prompt));
+        let mut text = format!("{verb} {what} back to before: {}\n", title_of(&point.prompt));
         let restored: std::collections::HashSet<_> = done.restored.iter().collect();
         text.extend(
             preview.files.iter().filter(|file| restored.contains(&file.path)).map(|file| describe(file, cwd)),
@@ -145,8 +146,8 @@ fn describe(file: &FilePreview, cwd: &Path) -> String {
     match file.step {
         Step::Revert => row("revert", &file.path, cwd, &lines),
         Step::Merge => row("merge", &file.path, cwd, &format!("{lines}, keeping your edits")),
-        Step::Restore => row("restore", &file.path, cwd, &format!("deleted by: {}", file.cause)),
-        Step::Remove => row("remove", &file.path, cwd, &format!("created by: {}", file.cause)),
+        Step::Restore => row("restore", &file.path, cwd, &format!("deleted by: {}", title_of(&file.cause))),
+        Step::Remove => row("remove", &file.path, cwd, &format!("created by: {}", title_of(&file.cause))),
     }
 }
 
