@@ -197,3 +197,18 @@ fn a_linked_settings_file_stays_a_link_and_becomes_private() {
     assert!(link.is_symlink() && fs::read_to_string(&target).unwrap().contains("deepseek-v4-pro"));
     assert_eq!(target.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[cfg(unix)]
+#[test]
+fn the_key_of_a_provider_chosen_by_base_url_is_reported_and_hidden() {
+    let (stage, host) = (Stage::new(), Service::start());
+    let env = json!({ "API_KEY": null, "BASE_URL": host.url() });
+    stage.settings(json!({ "env": env, "providers": { "fireworks": { "baseUrl": host.url() } } }));
+    stage.env("FIREWORKS_API_KEY", KEY);
+    stage.env("OPENAI_API_KEY", "for-the-users-own-tests");
+    assert_eq!(data(&stage, &["auth", "status"])["source"], "$FIREWORKS_API_KEY");
+    host.script([Reply::call("bash", json!({ "command": "env > seen" }))]);
+    stage.run(["-y", "-n", "go"]).success();
+    let seen = String::from_utf8(stage.get("seen")).unwrap();
+    assert!(!seen.contains(KEY) && seen.contains("for-the-users-own-tests"), "{seen}");
+}

@@ -131,12 +131,16 @@ pub fn is_current(agent: &Agent, wanted: Option<&str>) -> bool {
 /// The key of a provider that this run uses is ours, and reaches no command.
 pub fn hide_provider_keys(settings: &mut Settings, options: &Options) -> Result<()> {
     let models = [Some(&settings.model), options.model.as_ref(), options.rubric_model.as_ref()];
-    let used: Vec<String> =
-        models.into_iter().flatten().filter_map(|model| Some(model.split_once(':')?.0.to_owned())).collect();
-    if !used.is_empty() {
-        let providers =
-            deepseek::providers(settings)?.into_iter().filter(|provider| used.contains(&provider.name));
-        providers.filter_map(|provider| provider.key_variable).for_each(|variable| settings.hide(&variable));
+    // By value, since BASE_URL can select a provider as well as a model's prefix can.
+    let key_of = |name: &String| deepseek::Model::resolve(settings, name).ok()?.key().cloned();
+    let keys: Vec<_> = models.into_iter().flatten().filter_map(key_of).collect();
+    for variable in deepseek::providers(settings)?.into_iter().filter_map(|provider| provider.key_variable) {
+        if settings
+            .variable(&variable)
+            .is_some_and(|value| keys.iter().any(|key| key.expose() == value.trim()))
+        {
+            settings.hide(&variable);
+        }
     }
     Ok(())
 }

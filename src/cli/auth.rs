@@ -88,8 +88,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
         Command::Status { check, .. } => {
             let status = Status::of(&settings, provider);
             if check {
-                let model = name.map_or(settings.model.clone(), |name| format!("{name}:{}", settings.model));
-                let model = Model::resolve(&settings, &model)?;
+                let model = Model::resolve(&settings, &any_model(provider))?;
                 model.require_key()?;
                 Client::new(&settings).check_key(&model).await?;
             }
@@ -148,22 +147,28 @@ fn report(
 }
 
 impl Status {
+    /// The client says which key it would send; this only finds where that key was set.
     fn of(settings: &Settings, provider: Option<&Provider>) -> Self {
+        let model = Model::resolve(settings, &any_model(provider)).ok();
+        let key = model.as_ref().and_then(Model::key);
         let sources = &settings.sources;
-        let (name, variable, found) = match provider {
-            None => ("default", Some("DEEPSEEK_API_KEY"), sources.api_key()),
-            Some(Provider { name, key_variable, .. }) => {
-                let own =
-                    key_variable.as_ref().and_then(|name| sources.variable(name)).or(sources.saved_key(name));
-                let is_default = name == "deepseek" && settings.base_url.is_none();
-                (name.as_str(), key_variable.as_deref(), if is_default { sources.api_key() } else { own })
-            }
-        };
+        let known = providers(settings).unwrap_or_default();
+        let places = provider.into_iter().map(Some).chain([None]).chain(known.iter().map(Some));
+        let mut candidates = places
+            .flat_map(|place| match place {
+                None => [sources.api_key(), None],
+                Some(Provider { name, key_variable, .. }) => {
+                    [key_variable.as_ref().and_then(|name| sources.variable(name)), sources.saved_key(name)]
+                }
+            })
+            .flatten();
+        let source = key.and_then(|key| candidates.find(|(value, _)| value.trim() == key.expose()));
         Self {
-            provider: name.to_owned(),
-            key: found.map(|(key, _)| Secret::new(key).hint()),
-            source: found.map(|(_, source)| source.to_owned()),
-            variable: variable.map(str::to_owned),
+            provider: provider.map_or("default", |provider| &provider.name).to_owned(),
+            key: key.map(Secret::hint),
+            source: source.map(|(_, source)| source.to_owned()),
+            variable: provider
+                .map_or(Some("DEEPSEEK_API_KEY".into()), |provider| provider.key_variable.clone()),
         }
     }
 
@@ -175,6 +180,11 @@ impl Status {
         };
         format!("{:20}  {state}\n", self.provider)
     }
+}
+
+/// Keys belong to hosts, so any model's name will do to reach one.
+fn any_model(provider: Option<&Provider>) -> String {
+    provider.map(|provider| format!("{}:", provider.name)).unwrap_or_default() + "deepseek-flash"
 }
 
 fn from_variable(settings: &Settings, variable: Option<String>) -> Result<Secret> {
