@@ -13,6 +13,10 @@ const SCRIPT_FLAGS: [&str; 4] = ["-m", "-c", "-e", "-"];
 
 /// `None` where no rule can describe the step.
 pub fn rules_for(call: &Call, step: &Step, needs: &[Need]) -> Option<Vec<String>> {
+    // One answer should not cover every later deletion.
+    if call.unmet(needs).any(|need| matches!(need.effect, Effect::Delete(_))) {
+        return None;
+    }
     let narrow: Option<Vec<_>> = call.unmet(needs).map(|need| rule_for(call, need)).collect();
     let hidden = step.effects.iter().any(|effect| matches!(effect, Effect::Hidden(_)));
     narrow.or_else(|| command_rule(&step.words).filter(|_| !hidden).map(|rule| vec![rule]))
@@ -31,7 +35,7 @@ fn rule_for(call: &Call, need: &Need) -> Option<String> {
                 if real.is_dir() { real } else { real.parent().filter(|it| !is_wide(it)).unwrap_or(real) };
             Some(format!("Read({})", pattern_for(folder)?))
         }
-        (_, "write-out-cwd" | "delete-out-cwd") => Some(format!("Edit({})", pattern_for(need.real()?)?)),
+        (_, "write-out-cwd") => Some(format!("Edit({})", pattern_for(need.real()?)?)),
         (_, scope) => Some(scope.to_owned()),
     }
 }

@@ -172,7 +172,11 @@ fn p3_always_saves_a_short_rule_that_works() {
         ("TOKEN=abc npm run build -- --key=abc", &["Bash(npm run build:*)"][..], "TOKEN=xyz npm run build"),
         ("python3 - <<'EOF'⏎print('abc')⏎EOF", &["Bash(python3 -:*)"], "python3 - <<'EOF'⏎pass⏎EOF"),
         ("cat > a.txt <<EOF⏎abc⏎EOF", &["write-in-cwd"], "cat > b.txt <<EOF⏎x⏎EOF"),
-        ("cd src && cargo test a | tail; rm b", &["Bash(cargo test:*)", "delete-in-cwd"], "cargo test; rm c"),
+        (
+            "cd src && cargo test a | tail; mkdir b",
+            &["Bash(cargo test:*)", "write-in-cwd"],
+            "cargo test; mkdir c",
+        ),
         ("deploy sk-4f9a81c2", &["Bash(deploy:*)"], "deploy"),
         ("'./my tool' -v", &["Bash('./my tool':*)"], "./my\\ tool"),
         ("cat /etc/ssl/a", &["Read(//etc/ssl)"], "cat /etc/ssl/b"),
@@ -185,6 +189,7 @@ fn p3_always_saves_a_short_rule_that_works() {
         always.iter().for_each(|rule| rules.allow(rule).unwrap());
         check(&rules, Allow, &[first, next]);
     }
+    assert!(bash("make && rm -r build", &fixture.rules(Mode::Default, &[])).always.is_empty());
 }
 
 #[test]
