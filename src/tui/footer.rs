@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::language::{phrase, t};
-use super::text::{Line, count_files, gap, line};
+use super::text::{Line, count_files, gap, line, start};
 use super::theme::Role;
 use crate::agent::{Event, Status};
 use crate::deepseek::Money;
@@ -106,12 +106,10 @@ impl Footer {
     /// What is said on leaving a conversation that has begun.
     pub fn farewell(&self) -> Option<String> {
         let id = self.conversation().filter(|_| self.has_messages())?;
-        let files = t!("{} changed", count_files(self.changed_files.len()));
-        Some(format!(
-            "{} · {files} · {}",
-            self.cost(),
-            t!("resume with: deepcode -r {}", id.get(..8).unwrap_or(&id))
-        ))
+        let files =
+            (!self.changed_files.is_empty()).then(|| t!("{} changed", count_files(self.changed_files.len())));
+        let resume = t!("resume with: deepcode -r {}", start(&id, 8));
+        Some([Some(self.cost()), files, Some(resume)].into_iter().flatten().collect::<Vec<_>>().join(" · "))
     }
 
     fn cost(&self) -> String {

@@ -12,7 +12,7 @@ use super::language::t;
 use super::preferences::Density;
 use super::screen::{Ended, Input, Key};
 use super::theme::Role;
-use crate::agent::{Level, Prompt};
+use crate::agent::{Level, Prompt, first_word};
 use crate::settings::Mode;
 use crate::workspace::process;
 
@@ -150,9 +150,8 @@ impl Interface {
 
 /// A name and its arguments. A draft that starts with a path or a comment is a prompt.
 fn command(draft: &str) -> Option<(&str, &str)> {
-    let text = draft.strip_prefix('/')?;
-    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (name.starts_with(char::is_alphanumeric) && !name.contains(['/', '\\'])).then(|| (name, arguments.trim()))
+    let (name, arguments) = first_word(draft.strip_prefix('/')?);
+    (name.starts_with(char::is_alphanumeric) && !name.contains(['/', '\\'])).then_some((name, arguments))
 }
 
 fn next_mode(mode: Mode) -> Mode {

@@ -23,7 +23,7 @@ fn an_edit_is_approved_on_its_diff() {
 #[test]
 fn always_saves_the_rule_that_it_showed() {
     let stage = Stage::new();
-    let run = || Reply::call("bash", json!({"command": "make --version"}));
+    let run = || Reply::call("bash", json!({"command": "make test"}));
     stage.script([run(), run()]);
     let mut window = Window::open(&stage, &[]);
     let screen = window.send("go", "Always allow").screen();
@@ -99,7 +99,11 @@ fn the_model_gets_a_choice_several_or_free_text() {
     assert!(news(&stage).contains("Green"));
     window.answer(" 3 ").see("? Any other?");
     assert!(news(&stage).contains("Red") && news(&stage).contains("Blue") && !news(&stage).contains("Green"));
-    window.answer("4").see("Enter send").send("mauve", "  done ");
+    window
+        .answer("4")
+        .see("Enter send")
+        .send("mauve", "  done ")
+        .see("  ask    Q: Any other?\n         A: mauve");
     assert!(news(&stage).contains("mauve"));
 }
 

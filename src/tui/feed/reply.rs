@@ -46,6 +46,7 @@ impl Feed {
             Event::Reasoning(text) => {
                 if self.reply.reasoning.is_empty() {
                     self.note_retries();
+                    self.enter(Phase::Thinking);
                 }
                 (self.reply.phase, self.reply.streamed) = (Phase::Thinking, true);
                 self.reply.reasoning += &text;
@@ -90,7 +91,7 @@ impl Feed {
 
     fn note_retries(&mut self) {
         if let Some((attempt, cause)) = self.turn.as_mut().and_then(|turn| turn.retries.take()) {
-            let text = t!("{} · went through on try {}", cause, attempt);
+            let text = t!("went through on try {} · {}", attempt, cause);
             self.push(Entry::Mark(t!("retry"), Role::Detail, vec![Role::Detail.span(text)]));
         }
     }

@@ -113,6 +113,9 @@ impl Step {
         if fold == Fold::Folded && matches!(&self.detail, Detail::Todos(todos) if unfinished(todos)) {
             return Vec::new();
         }
+        if let Some((verb, answer)) = self.answer() {
+            return paragraphs(head(gap(2), &verb, Role::Strong), &answer, Role::Plain, width);
+        }
         let (verb, subject) = verb(self.kind, &self.name, &self.subject);
         let head = head(gap(2), &verb, if self.failed { Role::Failed } else { Role::Strong });
         let mut rows = if fold == Fold::Open && subject.contains('\n') {
@@ -138,6 +141,19 @@ impl Step {
             _ => {}
         }
         rows
+    }
+
+    /// For a call that put a question to the user, what matters is the answer.
+    fn answer(&self) -> Option<(String, String)> {
+        match self.name.as_str() {
+            _ if self.failed => None,
+            "exit_plan_mode" => Some((t!("plan"), phrase(self.text.split(['.', ',']).next()?))),
+            "ask_user_question" => {
+                let lines = self.text.lines().filter(|line| !line.is_empty());
+                Some((t!("ask"), lines.map(phrase).collect::<Vec<_>>().join("\n")))
+            }
+            _ => None,
+        }
     }
 
     fn outcome(&self) -> Vec<Span> {
