@@ -32,6 +32,7 @@ pub fn full(agent: &Agent) -> Result<()> {
 pub fn step(agent: &Agent) -> Result<()> {
     let mut notes = Vec::from_iter(mode(agent)?);
     notes.extend(criteria::note(agent));
+    notes.extend(super::mcp::notes(agent));
     send(agent, notes)
 }
 

@@ -58,7 +58,7 @@ pub async fn run(core: &Arc<Core>, name: &str, arguments: &str) -> Result<bool> 
         Slash::Jobs => jobs(&agent, arguments).await?,
         Slash::Memory => memory::report(agent.settings()),
         Slash::Hooks => agent.shared.hooks.report(),
-        Slash::Mcp => "No MCP server is configured.".into(),
+        Slash::Mcp => super::mcp::command(&agent, arguments).await?,
         Slash::Agents if arguments.is_empty() => {
             let current = agents::current(agent.settings())?;
             let line = |name: String| format!("{} {name}", if name == current { '»' } else { ' ' });

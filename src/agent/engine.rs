@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::channel::Channel;
 use super::inbox::Inbox;
 use super::{Adjust, Agent, Answer, Event, Opening, Options, Outcome, Prompt, UndoPoint, UndoScope};
-use super::{dispatch, gate, hooks, opening, rewind, turn};
+use super::{dispatch, gate, hooks, mcp, opening, rewind, turn};
 use crate::settings::{Mode, Settings};
 use crate::undo::{Preview, Restored, Selection};
 use crate::workspace::FileDiff;
@@ -42,10 +42,18 @@ impl Engine {
     /// Opens the conversation that `options` names. The first event is [`Event::Opened`].
     pub async fn start(mut settings: Settings, options: Options) -> Result<(Self, UnboundedReceiver<Event>)> {
         opening::hide_provider_keys(&mut settings, &options)?;
-        let (settings, (channel, events)) = (Arc::new(settings), Channel::new());
+        let (channel, events) = Channel::new();
+        let servers = mcp::start(&mut settings, &options, &channel, None)?;
+        let settings = Arc::new(settings);
         let session = Arc::new(Mutex::new(opening::session(&settings, &options.opening)?));
-        let agent =
-            opening::agent(settings.clone(), options.clone(), session, channel, Arc::new(Inbox::default()))?;
+        let agent = opening::agent(
+            settings.clone(),
+            options.clone(),
+            session,
+            channel,
+            Arc::new(Inbox::default()),
+            servers,
+        )?;
         opening::announce(&agent);
         settings.warnings.iter().for_each(|warning| agent.channel.warn(warning));
         let source = if matches!(options.opening, Opening::Resume(_) | Opening::Fork(_)) {
@@ -152,6 +160,7 @@ impl Engine {
         let _busy = self.core.at_once().await;
         let (old, options) = (self.core.agent(), self.core.next_options());
         opening::hide_provider_keys(&mut settings, &options)?;
+        let servers = mcp::start(&mut settings, &options, &old.channel, Some(&old.shared.mcp))?;
         let settings = Arc::new(settings);
         let agent = opening::agent(
             settings.clone(),
@@ -159,6 +168,7 @@ impl Engine {
             old.shared.session.clone(),
             old.channel.clone(),
             old.inbox.clone(),
+            servers,
         )?;
         old.stop_background().await;
         settings.warnings.iter().for_each(|warning| agent.channel.warn(warning));
@@ -244,6 +254,7 @@ impl Core {
         let (_busy, agent, _) = self.in_turn().await;
         self.leave(&agent, if agent.shared.options.interactive { "prompt_input_exit" } else { "other" })
             .await;
+        agent.shared.mcp.close().await;
         agent.channel.emit(Event::Closed);
     }
 
@@ -254,8 +265,14 @@ impl Core {
             Opening::Resume(id) if opening::is_current(&old, id.as_deref()) => old.shared.session.clone(),
             opening => Arc::new(Mutex::new(opening::session(&settings, opening)?)),
         };
-        let agent =
-            opening::agent(settings, self.next_options(), session, old.channel.clone(), old.inbox.clone())?;
+        let agent = opening::agent(
+            settings,
+            self.next_options(),
+            session,
+            old.channel.clone(),
+            old.inbox.clone(),
+            old.shared.mcp.clone(),
+        )?;
         let source =
             if matches!(opening, Opening::Resume(_) | Opening::Fork(_)) { "resume" } else { "clear" };
         self.leave(&old, source).await;

@@ -14,6 +14,7 @@ mod guards;
 mod hooks;
 mod inbox;
 mod intake;
+mod mcp;
 mod opening;
 mod options;
 mod parts;
@@ -34,3 +35,5 @@ pub use event::*;
 pub use options::{Options, ToolSet};
 use parts::{Agent, Shared};
 pub use slash::*;
+
+pub use crate::extensions::mcp::{McpServer, McpTransport};

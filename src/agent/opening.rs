@@ -15,6 +15,7 @@ use super::{Agent, Event, Opened, Opening, Options, Shared, replay, setup};
 use crate::deepseek::{self, Client};
 use crate::extensions::hooks::Hooks;
 use crate::extensions::instructions;
+use crate::extensions::mcp::Servers;
 use crate::extensions::skills::Skills;
 use crate::session::{Header, Session, catalog};
 use crate::settings::Settings;
@@ -57,6 +58,7 @@ pub fn agent(
     session: Arc<Mutex<Session>>,
     channel: Channel,
     inbox: Arc<Inbox>,
+    mcp: Arc<Servers>,
 ) -> Result<Arc<Agent>> {
     let dirs = &settings.dirs;
     let folder = session.lock().folder.clone();
@@ -80,6 +82,7 @@ pub fn agent(
         session: session.clone(),
         inbox: inbox.clone(),
         skills,
+        mcp,
         options,
         settings,
     };

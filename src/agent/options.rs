@@ -1,8 +1,10 @@
 //! How one run differs from the settings.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Opening;
+use crate::extensions::mcp::McpServer;
 use crate::settings::{Effort, Mode};
 use crate::tools::Tool;
 
@@ -27,6 +29,12 @@ pub struct Options {
     pub interpreter_tools: Option<String>,
     pub shell_allow_list: Option<String>,
     pub file_tools: Option<String>,
+
+    pub no_mcp: bool,
+    /// Files of MCP servers, beyond the user's and the project's.
+    pub mcp_config: Vec<PathBuf>,
+    /// An editor's MCP servers. Each replaces a configured one of its name.
+    pub mcp_servers: Vec<McpServer>,
 
     pub max_steps: Option<u32>,
     /// In the currency of the model's prices.

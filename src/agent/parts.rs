@@ -15,6 +15,7 @@ use super::subagents::{Role, Subagents};
 use super::{Answer, Event, Options, Question, Status, hooks, tools};
 use crate::deepseek::{Client, Model, Usage};
 use crate::extensions::hooks::Hooks;
+use crate::extensions::mcp::Servers;
 use crate::extensions::skills::Skills;
 use crate::session::{Entry, Folder, Session};
 use crate::settings::Settings;
@@ -42,6 +43,7 @@ pub struct Shared {
     pub undo: Undo,
     pub skills: Arc<Skills>,
     pub hooks: Hooks,
+    pub mcp: Arc<Servers>,
     pub environment: Environment,
     pub files: Arc<dyn Files>,
 }

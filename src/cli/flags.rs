@@ -87,6 +87,12 @@ pub struct Flags {
     /// Which tools the model is given
     #[arg(long, value_enum, default_value_t, hide_default_value = true, help_heading = MODEL)]
     pub tools: ToolSet,
+    /// Also start the MCP servers of this file; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = MODEL)]
+    pub mcp_config: Vec<PathBuf>,
+    /// Start no MCP server
+    #[arg(long, conflicts_with = "mcp_config", help_heading = MODEL)]
+    pub no_mcp: bool,
     /// Offer js_eval and workflows, which is the default
     #[arg(long, overrides_with = "no_interpreter", help_heading = MODEL)]
     interpreter: bool,

@@ -93,6 +93,8 @@ pub fn options(flags: &Flags, headless: bool) -> Result<Options> {
         model: flags.model.clone(),
         effort: flags.effort,
         tool_set: flags.tools,
+        no_mcp: flags.no_mcp,
+        mcp_config: flags.mcp_config.clone(),
         shell_allow_list: flags
             .shell_allow_list
             .clone()

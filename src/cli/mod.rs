@@ -9,6 +9,7 @@ mod flags;
 mod input;
 mod interactive;
 mod launch;
+mod mcp;
 mod permissions;
 mod skills;
 mod threads;
@@ -48,6 +49,8 @@ enum Command {
     Skills(skills::Args),
     /// Manage named agents
     Agents(agents::Args),
+    /// Check MCP servers, and log in to them
+    Mcp(mcp::Args),
     /// Run, list and resume workflows
     Workflow(workflow::Args),
 }
@@ -96,5 +99,6 @@ async fn run(mut flags: Flags) -> Result<ExitCode> {
         Some(Command::Skills(args)) => skills::run(args, invocation).await,
         Some(Command::Workflow(args)) => workflow::run(args, flags).await,
         Some(Command::Agents(args)) => agents::run(args, invocation).await,
+        Some(Command::Mcp(args)) => mcp::run(args, invocation).await,
     }
 }

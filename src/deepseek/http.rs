@@ -119,7 +119,7 @@ impl Pools {
 }
 
 /// The start of a response's body, so that an endless one costs no more than `limit`.
-pub(super) async fn read_some(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+pub(crate) async fn read_some(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
     let mut body = Vec::new();
     while body.len() < limit
         && let Some(chunk) = response.chunk().await?

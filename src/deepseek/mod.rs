@@ -24,6 +24,7 @@ pub use client::{Client, Progress, Reply, Request};
 pub use failure::Failure;
 pub use history::History;
 pub use http::http_builder;
+pub(crate) use http::read_some;
 pub use message::*;
 pub use model::Model;
 pub use providers::{Provider, providers};

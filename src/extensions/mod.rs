@@ -15,6 +15,7 @@ mod origin;
 pub mod skills;
 pub mod statusline;
 mod text;
+pub mod web;
 
 pub use origin::read_project_file;
 

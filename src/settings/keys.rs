@@ -189,6 +189,6 @@ pub(super) fn spelling<'a>(parent: &[String], name: &'a str) -> &'a str {
 }
 
 /// Keys such as `$schema`, `//` and `_comment`.
-pub(super) fn is_remark(name: &str) -> bool {
+pub(crate) fn is_remark(name: &str) -> bool {
     name.starts_with(['$', '/', '_', '#'])
 }

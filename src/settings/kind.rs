@@ -111,6 +111,6 @@ fn whole(number: f64) -> Option<u64> {
 }
 
 /// A name without its letter case and word separators.
-pub(super) fn fold(name: &str) -> String {
+pub(crate) fn fold(name: &str) -> String {
     name.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).flat_map(char::to_lowercase).collect()
 }

@@ -23,6 +23,7 @@ mod values;
 
 pub use document::read_json;
 pub use kind::Kind;
+pub(crate) use kind::fold;
 pub use layer::Entry;
 pub(crate) use prompts::prompt;
 pub use sources::{Layered, Sources};

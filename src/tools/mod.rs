@@ -1,6 +1,7 @@
 //! The tools, and the repair of calls to them.
 
 pub mod files;
+pub mod mcp;
 pub mod read_image;
 pub mod repair;
 pub mod script;
@@ -9,6 +10,8 @@ pub mod skill;
 pub mod todo_write;
 mod tool;
 mod toolbox;
+pub mod web_fetch;
+pub mod web_search;
 
 pub(crate) use tool::spec;
 pub use tool::*;

@@ -1,5 +1,6 @@
 //! Files, processes and the sandbox. All platform-specific code lives here.
 
+pub mod browser;
 pub mod clipboard;
 mod diff;
 pub mod files;

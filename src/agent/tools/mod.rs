@@ -7,6 +7,7 @@ mod get_current_thread_id;
 mod subagent;
 mod subagent_control;
 mod update_goal;
+mod web;
 
 use std::sync::{Arc, Weak};
 
@@ -18,6 +19,7 @@ use serde_json::Value;
 use super::{Agent, Shared, ToolSet};
 use crate::deepseek::ToolSpec;
 use crate::tools::files::Seen;
+use crate::tools::mcp::McpTools;
 use crate::tools::script::{Callable, JsEval, Workflow};
 use crate::tools::shell::Jobs;
 use crate::tools::{self, Context, Intent, Kind, Output, Tool, Toolbox, spec};
@@ -39,6 +41,7 @@ pub fn toolbox(
         return Toolbox { tools: all, late: None };
     }
     all.extend([Arc::new(tools::todo_write::TodoWrite), tools::skill::tool(shared.skills.clone())]);
+    all.extend(web::tools(agent, shared, place));
 
     if !shared.options.no_interpreter {
         let callable =
@@ -59,7 +62,7 @@ pub fn toolbox(
         add(spec!("ask_user_question"), Kind::Other, "", ask_user_question::run);
         add(spec!("exit_plan_mode"), Kind::Plan, "", exit_plan_mode::run);
     }
-    Toolbox { tools: all, late: None }
+    Toolbox { tools: all, late: Some(Arc::new(McpTools(shared.mcp.clone()))) }
 }
 
 type Run = fn(Arc<Agent>, Value, Context) -> Running;

@@ -1,0 +1,60 @@
+//! A server at a URL.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::redirect::{Attempt, Policy};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use url::Url;
+
+use super::tokens::Tokens;
+use super::{LARGEST_MESSAGE, Opening, Session};
+use crate::deepseek::http_builder;
+
+pub struct Endpoint {
+    pub url: Url,
+    /// Sends the configured headers.
+    pub client: reqwest::Client,
+    /// After a login, unless a header authorizes.
+    pub logged_in: Option<AuthClient<reqwest::Client>>,
+}
+
+impl Endpoint {
+    pub async fn new(tokens: Tokens, written: &BTreeMap<String, String>) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in written {
+            let header = name.trim().parse::<HeaderName>().ok().zip(value.trim().parse::<HeaderValue>().ok());
+            let (name, mut value) = header.with_context(|| format!("its header {name:?} is not valid"))?;
+            value.set_sensitive(true);
+            // The protocol decides these two.
+            if name != ACCEPT && name != CONTENT_TYPE {
+                headers.insert(name, value);
+            }
+        }
+        let (url, has_key) = (tokens.url.clone(), headers.contains_key(AUTHORIZATION));
+        let origin = url.origin();
+        // The headers must not follow a redirect to another host.
+        let within_origin =
+            move |attempt: Attempt| match attempt.url().origin() == origin && attempt.previous().len() < 4 {
+                true => attempt.follow(),
+                false => attempt.stop(),
+            };
+        let builder = http_builder(&url)?.default_headers(headers).redirect(Policy::custom(within_origin));
+        let client = tokio::task::spawn_blocking(|| builder.build()).await??;
+        let manager = if has_key { None } else { tokens.resume().await? };
+        Ok(Self { url, logged_in: manager.map(|manager| AuthClient::new(client.clone(), manager)), client })
+    }
+
+    pub async fn open(self, opening: Opening) -> Result<Session> {
+        let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
+            .max_sse_event_size(LARGEST_MESSAGE)
+            .max_json_response_size(LARGEST_MESSAGE);
+        match self.logged_in {
+            Some(client) => opening.over(StreamableHttpClientTransport::with_client(client, config)).await,
+            None => opening.over(StreamableHttpClientTransport::with_client(self.client, config)).await,
+        }
+    }
+}

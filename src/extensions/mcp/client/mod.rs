@@ -1,0 +1,158 @@
+//! The protocol, on rmcp. No type of that crate leaves this module.
+
+mod failure;
+mod http;
+mod line;
+mod login;
+mod sse;
+mod stdio;
+mod tokens;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use futures_util::future::BoxFuture;
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, NotificationContext, RoleClient,
+    serve_client_with_lifecycle_and_ct,
+};
+use rmcp::transport::Transport;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+pub use self::line::Line;
+pub use self::login::Login;
+use self::stdio::Stderr;
+use self::tokens::Tokens;
+use super::{Definition, McpTransport};
+use crate::settings::{Dirs, Settings};
+use crate::workspace::process::Environment;
+
+/// Room for a few large screenshots.
+const LARGEST_MESSAGE: usize = 64 << 20;
+
+/// Opens sessions with one server.
+pub struct Connector {
+    pub definition: Definition,
+    environment: Environment,
+    dirs: Dirs,
+    stderr: Stderr,
+}
+
+pub struct Session {
+    pub line: Line,
+    pub tools_changed: Arc<Notify>,
+    /// Resolves with the reason. It owns the connection and the process, which end when it is dropped.
+    pub ended: BoxFuture<'static, anyhow::Error>,
+}
+
+/// How a session begins.
+struct Opening {
+    lifecycle: ClientLifecycleMode,
+    stop: CancellationToken,
+}
+
+impl Connector {
+    pub fn new(definition: Definition, settings: &Settings) -> Self {
+        let (environment, dirs) = (Environment::new(settings), settings.dirs.clone());
+        Self { definition, environment, dirs, stderr: Stderr::default() }
+    }
+
+    /// Nearly every server knows `initialize`, and some die of any other first request. So the
+    /// protocol without it is tried only after a refusal.
+    pub async fn connect(&self, stop: &CancellationToken) -> Result<Session> {
+        let is_refusal = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(ClientInitializeError::JsonRpcError(_)))
+        };
+        match self
+            .open(Opening { lifecycle: ClientLifecycleMode::Initialize, stop: stop.child_token() })
+            .await
+        {
+            Err(refusal) if is_refusal(&refusal) => {
+                let lifecycle =
+                    ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+                self.open(Opening { lifecycle, stop: stop.child_token() }).await.map_err(|_| refusal)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn open(&self, opening: Opening) -> Result<Session> {
+        match &self.definition.transport {
+            McpTransport::Stdio { command, args, env } => {
+                let mut child = crate::workspace::process::command(command, &self.environment);
+                child.args(args).envs(env).current_dir(&self.definition.cwd);
+                stdio::open(child, &self.stderr, opening).await
+            }
+            McpTransport::Http { headers, .. } => {
+                http::Endpoint::new(self.tokens()?, headers).await?.open(opening).await
+            }
+            McpTransport::Sse { headers, .. } => {
+                sse::open(http::Endpoint::new(self.tokens()?, headers).await?, opening).await
+            }
+        }
+    }
+
+    fn tokens(&self) -> Result<Tokens> {
+        let url = self.definition.transport.url().context("only a server with a url has a login")?;
+        let url = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        Ok(Tokens::new(&self.dirs, url.context("its url must start with https:// or http://")?))
+    }
+
+    pub async fn begin_login(&self) -> Result<Login> {
+        let login = Login::begin(self.tokens()?, &self.definition.oauth, self.environment.clone()).await;
+        login.map_err(|error| anyhow!("cannot log in to {}: {}", self.definition.name, self.explain(&error)))
+    }
+
+    pub fn log_out(&self) -> Result<bool> {
+        self.tokens()?.forget()
+    }
+
+    /// For people and the model. A demand to log in is also kept for the next login, which it guides.
+    pub fn explain(&self, error: &anyhow::Error) -> String {
+        if let (Some(challenge), Ok(tokens)) = (failure::challenge(error), self.tokens()) {
+            tokens.keep_challenge(challenge);
+        }
+        failure::explain(error, &self.definition)
+    }
+
+    /// The end of what the process wrote to stderr, as a sentence to append.
+    pub async fn last_words(&self) -> String {
+        let words = self.stderr.tail().await;
+        if words.is_empty() { words } else { format!(". It said: {words}") }
+    }
+}
+
+impl Opening {
+    async fn over<T: Transport<RoleClient> + 'static>(self, transport: T) -> Result<Session> {
+        let tools_changed = Arc::new(Notify::new());
+        let handler = Handler { tools_changed: tools_changed.clone() };
+        let service =
+            serve_client_with_lifecycle_and_ct(handler, transport, self.lifecycle, self.stop).await?;
+        let line = Line(service.peer().clone());
+        let ended = Box::pin(async move {
+            let _ = service.waiting().await;
+            anyhow!("it closed the connection")
+        });
+        Ok(Session { line, tools_changed, ended })
+    }
+}
+
+struct Handler {
+    tools_changed: Arc<Notify>,
+}
+
+impl rmcp::ClientHandler for Handler {
+    fn get_info(&self) -> ClientConfig {
+        ClientConfig::new(
+            ClientCapabilities::default(),
+            Implementation::new("deepcode", env!("CARGO_PKG_VERSION")),
+        )
+        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.notify_one();
+    }
+}

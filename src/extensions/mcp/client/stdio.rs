@@ -1,0 +1,96 @@
+//! A server that is a child process. It and all that it starts end with the session.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, Command};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::{LARGEST_MESSAGE, Opening, Session};
+use crate::workspace::process::{Exit, Tree};
+
+const KEPT_BYTES: usize = 500;
+/// Between a process closing one pipe and the news of its end.
+const SETTLING_TIME: Duration = Duration::from_millis(250);
+
+pub async fn open(mut command: Command, stderr: &Stderr, opening: Opening) -> Result<Session> {
+    let program = command.as_std().get_program().display().to_string();
+    if let Some(folder) = command.as_std().get_current_dir() {
+        ensure!(folder.is_dir(), "its cwd, {}, is not a folder", folder.display());
+    }
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let tree = tokio::task::spawn_blocking(move || Tree::spawn(command)).await?;
+    let mut tree =
+        tree.map_err(|error| anyhow!("cannot start {program}: {error}; install it, or give its full path"))?;
+    let (output, input) = tree.stdout.take().zip(tree.stdin.take()).context("it has no pipes")?;
+    stderr.drain(tree.stderr.take().context("it has no pipes")?);
+
+    let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(LARGEST_MESSAGE);
+    let Session { line, tools_changed, ended } = match opening.over(transport).await {
+        Ok(session) => session,
+        Err(error) if matches!(error.downcast_ref(), Some(ClientInitializeError::JsonRpcError(_))) => {
+            return Err(error);
+        }
+        Err(error) => {
+            return Err(timeout(SETTLING_TIME, tree.exit()).await.map_or(error, |(exit, _)| exited(exit)));
+        }
+    };
+    let ended = Box::pin(async move {
+        tokio::select! {
+            biased;
+            closed = ended => closed,
+            // What it started may hold its pipes open.
+            (exit, _) = async {
+                let exit = tree.exit().await;
+                tokio::time::sleep(SETTLING_TIME).await;
+                exit
+            } => exited(exit),
+        }
+    });
+    Ok(Session { line, tools_changed, ended })
+}
+
+fn exited(exit: Exit) -> anyhow::Error {
+    match exit {
+        Exit::Code(code) => anyhow!("it exited with code {code}"),
+        Exit::Signal(signal) => anyhow!("it was ended by signal {signal}"),
+    }
+}
+
+/// Read all the time, so that a talkative server never blocks. Only the end is kept.
+#[derive(Default)]
+pub struct Stderr {
+    kept: Arc<Mutex<Vec<u8>>>,
+    reader: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Stderr {
+    fn drain(&self, mut pipe: ChildStderr) {
+        let kept = self.kept.clone();
+        kept.lock().clear();
+        *self.reader.lock() = Some(tokio::spawn(async move {
+            let mut buffer = vec![0; 16 << 10];
+            while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+                let mut kept = kept.lock();
+                kept.extend(&buffer[count.saturating_sub(KEPT_BYTES)..count]);
+                let excess = kept.len().saturating_sub(KEPT_BYTES);
+                kept.drain(..excess);
+            }
+        }));
+    }
+
+    pub async fn tail(&self) -> String {
+        let reader = self.reader.lock().take();
+        if let Some(reader) = reader {
+            let _ = timeout(SETTLING_TIME, reader).await;
+        }
+        String::from_utf8_lossy(&self.kept.lock()).trim().to_owned()
+    }
+}

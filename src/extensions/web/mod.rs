@@ -1,0 +1,40 @@
+//! Searching the web and fetching its pages.
+
+mod fetch;
+pub(super) mod guard;
+mod markdown;
+mod search;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+pub use self::fetch::{Content, Fetched, fetch, parse_url};
+pub use self::search::search;
+use crate::settings::{Layered, Settings};
+
+/// The `web` section of the settings.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Section {
+    /// Hosts that may be fetched although they are not public.
+    #[serde(default)]
+    allowed_hosts: Vec<String>,
+    tavily_url: Option<String>,
+}
+
+fn sections(settings: &Settings) -> Result<Vec<Layered<Section>>> {
+    settings.section("web")
+}
+
+/// The body's first `limit` bytes, and whether there were more.
+async fn read_body(mut response: reqwest::Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+    let mut body = crate::deepseek::read_some(&mut response, limit + 1).await?;
+    let is_cut = body.len() > limit;
+    body.truncate(limit);
+    Ok((body, is_cut))
+}
+
+/// The outer errors of a failed request say little, and repeat its URL.
+fn root_cause(error: reqwest::Error) -> String {
+    anyhow::Error::new(error.without_url()).root_cause().to_string()
+}
