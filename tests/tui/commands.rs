@@ -49,7 +49,7 @@ fn commands_that_report() {
     window.send("/docs", "Manual").send("interface", "Typing never answers");
     window.send("/nonsense", "neither a command nor a skill").see("» /nonsense").press(&ctrl('c'));
     assert!(stage.requests().is_empty());
-    window.turn("/etc/hosts is a path").send("/cost", "cached").send("/export out.md", "out.md");
+    window.turn("/etc/hosts is a path").send("/cost", "cached").send("/export out.md", "Saved to out.md");
     assert!(String::from_utf8(stage.get("out.md")).unwrap().contains("/etc/hosts is a path"));
     window.turn("/init");
     assert!(news(&stage).contains("AGENTS.md"));

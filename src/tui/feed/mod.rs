@@ -182,6 +182,9 @@ impl Feed {
             }
             Event::Queue(queue) => self.queue = queue,
             Event::ToolStarted(call) => {
+                if let (Kind::Edit, Some(path), Some(turn)) = (call.kind, &call.path, &mut self.turn) {
+                    turn.edited.insert(call.id.clone(), path.clone());
+                }
                 self.running.push(Running {
                     call,
                     since: Instant::now(),
@@ -203,7 +206,7 @@ impl Feed {
                 self.end_call(&id, text, failed, detail, elapsed)
             }
             Event::FilesChanged { id, mut paths } => {
-                // An edit has shown its file already.
+                // An edit shows its own file, whether it has finished yet or not.
                 let edited = self.turn.as_mut().and_then(|turn| turn.edited.remove(&id));
                 paths.retain(|path| {
                     edited.as_ref().is_none_or(|edited| edited.file_name() != path.file_name())
@@ -230,12 +233,10 @@ impl Feed {
 
     fn end_call(&mut self, id: &str, text: String, failed: bool, detail: Detail, elapsed: Duration) {
         let Some(index) = self.running.iter().position(|running| running.call.id == id) else { return };
-        let Running { call: Call { kind, name, subject, path, .. }, mut followers, .. } =
+        let Running { call: Call { kind, name, subject, .. }, mut followers, .. } =
             self.running.remove(index);
-        match (&detail, &mut self.turn) {
-            (Detail::Todos(todos), _) => self.todos.clone_from(todos),
-            (Detail::Diff(_), Some(turn)) => turn.edited.extend(path.map(|path| (id.to_owned(), path))),
-            _ => {}
+        if let Detail::Todos(todos) = &detail {
+            self.todos.clone_from(todos);
         }
         let unasked = self.turn.as_ref().is_some_and(|turn| !turn.asked_model);
         let step = Step {
