@@ -11,12 +11,17 @@ use crate::cache::shared_length;
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Its place among the service's requests.
+    pub index: usize,
     pub path: String,
     /// Names are in lower case.
     pub headers: BTreeMap<String, String>,
     pub json: Value,
     /// As the model would see it.
     pub prompt: String,
+    /// The parameters of each declared tool, whatever the protocol.
+    pub schemas: BTreeMap<String, Value>,
+    pub picture_count: usize,
     /// Of input, and how many of them the cache served.
     pub tokens: u64,
     pub cached: u64,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::cache::{Cache, tokens};
-use crate::chat::Chat;
+use crate::chat::{Chat, Protocol};
 use crate::reply::Fault;
 use crate::routes::Account;
 use crate::{Reply, Request, Visit, http, lock};
@@ -103,6 +103,20 @@ impl Service {
         self.state().requests.clone()
     }
 
+    /// When the end of the reply to this request was sent.
+    pub fn answered(&self, index: usize) -> Option<Instant> {
+        self.state().requests.get(index)?.answered
+    }
+
+    /// Empties the cache and drops what was recorded, as if no request had come.
+    pub fn forget(&self) {
+        let mut state = self.state();
+        state.cache = Cache::default();
+        state.requests.clear();
+        state.visits.clear();
+        state.rejections.clear();
+    }
+
     /// Blocks until `count` chat requests have been accepted, and gives the last of them.
     pub fn wait_for_request(&self, count: usize) -> Request {
         let is_early = |state: &mut State| state.requests.len() < count;
@@ -150,6 +164,10 @@ impl Shared {
         let mut connection = BufReader::with_capacity(256 << 10, socket);
         loop {
             let visit = http::read(&mut connection)?;
+            if visit.method == "HEAD" {
+                connection.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")?;
+                continue;
+            }
             let (reply, index) = match self.answer(&visit) {
                 Ok((reply, index)) => (reply, Some(index)),
                 Err(reply) => {
@@ -165,7 +183,6 @@ impl Shared {
     fn answer(&self, visit: &Visit) -> Result<(Reply, usize), Box<Reply>> {
         let mut state = lock(&self.state);
         let (chat, request) = state.admit(visit)?;
-        let index = state.requests.len();
         state.requests.push(request.clone());
         let (scripted, responder) = (state.script.pop_front(), state.responder.clone());
         drop(state);
@@ -177,10 +194,13 @@ impl Shared {
             let output = chat.output(&reply);
             lock(&self.state).cache.add(&chat.model, format!("{}{output}", chat.prompt));
             if reply.packets.is_none() {
+                if !chat.converted.stream {
+                    reply = reply.header("content-type", "application/json");
+                }
                 reply.packets = Some(chat.events(&request, &reply, &output));
             }
         }
-        Ok((reply, index))
+        Ok((reply, request.index))
     }
 
     fn deliver(&self, reply: Reply, index: Option<usize>, socket: &mut TcpStream) -> io::Result<()> {
@@ -198,8 +218,10 @@ impl Shared {
         if matches!(fault, Fault::End) {
             http::frame(b"", &mut out);
         }
-        if let Some(index) = index {
-            lock(&self.state).requests[index].answered = Some(Instant::now());
+        if let Some(index) = index
+            && let Some(request) = lock(&self.state).requests.get_mut(index)
+        {
+            request.answered = Some(Instant::now());
         }
         socket.write_all(&out)?;
         match fault {
@@ -222,18 +244,23 @@ impl State {
         if self.key.is_some() && self.key.as_ref() != visit.headers.get("authorization") {
             return Err(Reply::error(401, "Authentication Fails").into());
         }
-        if visit.method != "POST" || !path.ends_with("/chat/completions") {
+        let Some(protocol) = Protocol::at(path).filter(|_| visit.method == "POST") else {
             return Err(self.account.answer(visit).into());
-        }
+        };
         let json: Value =
             serde_json::from_slice(&visit.body).map_err(|error| self.reject(error.to_string()))?;
         let mut inlined = json.clone();
         self.account.inline_files(&mut inlined).map_err(|message| Reply::error(400, &message))?;
-        let chat = Chat::validate(inlined, !self.lenient).map_err(|message| self.reject(message))?;
+        let chat =
+            Chat::validate(protocol, inlined, !self.lenient).map_err(|message| self.reject(message))?;
         let tokens = tokens(chat.prompt.len());
         let fits = chat.converted.resolve_max_tokens(tokens as u32, self.context_limit.unwrap_or(1 << 20));
         fits.map_err(|error| Reply::error(400, &error.to_string()))?;
+        let tools = chat.converted.conversation.tools.iter();
         let request = Request {
+            index: self.requests.len(),
+            schemas: tools.map(|tool| (tool.name.clone(), tool.parameters.clone())).collect(),
+            picture_count: chat.picture_count,
             path: visit.path.clone(),
             headers: visit.headers.clone(),
             json,

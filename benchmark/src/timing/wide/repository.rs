@@ -1,0 +1,104 @@
+//! What grows with the repository: launch, search, snapshots and `@`. Then undo, which grows with the change.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use deepcode_benchmark::{Reply, Stage};
+use serde_json::json;
+
+use super::case::{CONVERSING, Case, HEADLESS, Input, SUBCOMMAND, TERMINAL, Trial, case};
+use crate::table::median;
+use crate::timing::inputs::{self, NEEDLE};
+use crate::timing::millis;
+use crate::timing::session::Session;
+use crate::timing::usage::{Sample, subcommand};
+
+pub static REPOSITORY: Input = Input { unit: "files", sizes: &[10_000, 100_000], prepare: generate };
+static CHANGED: Input = Input { unit: "changed files", sizes: &[100, 1000], prepare: generate };
+
+pub static CASES: &[Case] = &[
+    case("repo-launch", CONVERSING, &REPOSITORY, |trial| trial.launch(&[])),
+    case("repo-grep", CONVERSING, &REPOSITORY, |trial| {
+        trial.call("grep", json!({"pattern": NEEDLE}), "quarterly_rebates.py")
+    }),
+    case("repo-grep-common", HEADLESS, &REPOSITORY, |trial| {
+        trial.call("grep", json!({"pattern": r"return \w+"}), "return")
+    }),
+    case("repo-glob", HEADLESS, &REPOSITORY, |trial| {
+        trial.call("glob", json!({"pattern": "**/*.py"}), ".py")
+    }),
+    case("repo-completion", TERMINAL, &REPOSITORY, |trial| {
+        let session = trial.open(&[])?;
+        Ok(session.sample(session.terminal()?.time("@zetaqrtrlyreb", "zeta/quarterly_rebates.py")?))
+    }),
+    case("repo-first-snapshot", HEADLESS, &REPOSITORY, |trial| {
+        let store = trial.stage.home().join(".deepcode/store/undo");
+        if store.exists() {
+            fs::remove_dir_all(store)?;
+        }
+        trial.start(&["-y"])?.last_step(writing_command(trial), "written")
+    }),
+    case("repo-saved-snapshot", HEADLESS, &REPOSITORY, |trial| {
+        if trial.counter.get() == 0 {
+            trial.start(&["-y"])?.last_step(writing_command(trial), "written")?;
+        }
+        trial.start(&["-y"])?.last_step(writing_command(trial), "written")
+    }),
+    // The whole step is counted, of which undo's work is a part.
+    case("repo-writing-command", HEADLESS, &REPOSITORY, |trial| {
+        let mut session = trial.start(&["-y"])?;
+        let times =
+            (0..6).map(|_| session.step(writing_command(trial), "written")).collect::<Result<Vec<_>>>()?;
+        session.conclude(median(times.into_iter().skip(1)))
+    })
+    .within(100_000, Some(100.0), None),
+    case("repo-undo", SUBCOMMAND, &REPOSITORY, |trial| {
+        trial.start(&["-y"])?.last_step(writing_command(trial), "written")?;
+        subcommand(trial.stage, &["undo"], "stamp.txt")
+    }),
+    case("undo-record", CONVERSING, &CHANGED, |trial| {
+        change_all(trial).and_then(|(session, ms)| session.conclude(ms))
+    }),
+    case("undo-preview", SUBCOMMAND, &CHANGED, |trial| {
+        change_all(trial)?.0.finish()?;
+        subcommand(trial.stage, &["undo", "--dry-run"], ".py")
+    }),
+    case("undo-preview", TERMINAL, &CHANGED, |trial| show_after_change(trial, "/undo", "[x] revert")),
+    case("undo-diff", TERMINAL, &CHANGED, |trial| show_after_change(trial, "/diff", "+#")),
+    case("undo-restore", SUBCOMMAND, &CHANGED, |trial| {
+        let before = trial.stage.get("zeta/quarterly_rebates.py");
+        change_all(trial)?.0.finish()?;
+        let sample = subcommand(trial.stage, &["undo"], ".py")?;
+        ensure!(trial.stage.get("zeta/quarterly_rebates.py") == before, "a file was not restored");
+        Ok(sample)
+    }),
+];
+
+fn generate(stage: &Stage, files: usize) -> Result<()> {
+    inputs::generate_repository(stage, files);
+    Ok(())
+}
+
+/// It names no file, so only a comparison can find what it changed.
+fn writing_command(trial: &Trial) -> Reply {
+    trial.stage.put("stamp.sh", "echo $1 > zeta/stamp.txt && echo written\n");
+    Reply::call("bash", json!({"command": format!("sh stamp.sh {}", trial.fresh())}))
+}
+
+/// A step whose command adds a line to every file.
+fn change_all<'a>(trial: &Trial<'a>) -> Result<(Session<'a>, f64)> {
+    let command =
+        format!("for f in $(git ls-files); do echo '# {}' >> $f; done; echo changed", trial.fresh());
+    let mut session = trial.start(&["-y"])?;
+    let ms = session.step(Reply::call("bash", json!({"command": command})), "changed")?;
+    Ok((session, ms))
+}
+
+fn show_after_change(trial: &Trial, command: &str, shown: &str) -> Result<Sample> {
+    let mut session = change_all(trial)?.0;
+    session.finish()?;
+    let terminal = session.terminal()?;
+    terminal.see("  done ")?;
+    let entered = terminal.send(command)?;
+    Ok(session.sample(millis(terminal.see(shown)? - entered)))
+}

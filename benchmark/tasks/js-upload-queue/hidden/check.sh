@@ -1,0 +1,1 @@
+node "$HIDDEN/check.cjs"
