@@ -37,7 +37,7 @@ def read_key():
     key = os.environ.get("PLUS_API_KEY")
     if not key and KEY_FILE.exists():
         key = json.loads(KEY_FILE.read_bytes()).get("env", {}).get("PLUS_API_KEY")
-    require(key, f"there is no key; the user must set env.PLUS_API_KEY in {KEY_FILE}")
+    require(key, f"there is no key; the user must run `deepcode --plus`, or set env.PLUS_API_KEY in {KEY_FILE}")
     return key.strip()
 
 

@@ -116,6 +116,15 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Deep Code's `--plus`.
+pub(super) fn save_plus_key(invocation: &Invocation) -> Result<ExitCode> {
+    let (dirs, key) = (Dirs::find(None)?, read_key()?);
+    settings::save_key_at(&dirs, &["env", "PLUS_API_KEY"], &key)?;
+    let file = dirs.settings_file();
+    let text = || format!("Saved the Plus key in {}, for the image and video skills.", file.display());
+    invocation.print("plus", &json!({ "path": file }), text).map(|()| ExitCode::SUCCESS)
+}
+
 fn find<'a>(known: &'a [Provider], name: &str) -> Result<Option<&'a Provider>> {
     if name == "default" {
         return Ok(None);
@@ -151,22 +160,10 @@ impl Status {
     fn of(settings: &Settings, provider: Option<&Provider>) -> Self {
         let model = Model::resolve(settings, &any_model(provider)).ok();
         let key = model.as_ref().and_then(Model::key);
-        let sources = &settings.sources;
-        let known = providers(settings).unwrap_or_default();
-        let places = provider.into_iter().map(Some).chain([None]).chain(known.iter().map(Some));
-        let mut candidates = places
-            .flat_map(|place| match place {
-                None => [sources.api_key(), None],
-                Some(Provider { name, key_variable, .. }) => {
-                    [key_variable.as_ref().and_then(|name| sources.variable(name)), sources.saved_key(name)]
-                }
-            })
-            .flatten();
-        let source = key.and_then(|key| candidates.find(|(value, _)| value.trim() == key.expose()));
         Self {
             provider: provider.map_or("default", |provider| &provider.name).to_owned(),
             key: key.map(Secret::hint),
-            source: source.map(|(_, source)| source.to_owned()),
+            source: key.and_then(|key| source_of(settings, provider, key)),
             variable: provider
                 .map_or(Some("DEEPSEEK_API_KEY".into()), |provider| provider.key_variable.clone()),
         }
@@ -180,6 +177,22 @@ impl Status {
         };
         format!("{:20}  {state}\n", self.provider)
     }
+}
+
+/// Where `key` was set, looking at `provider`'s places first.
+pub(super) fn source_of(settings: &Settings, provider: Option<&Provider>, key: &Secret) -> Option<String> {
+    let sources = &settings.sources;
+    let known = providers(settings).unwrap_or_default();
+    let places = provider.into_iter().map(Some).chain([None]).chain(known.iter().map(Some));
+    let mut candidates = places
+        .flat_map(|place| match place {
+            None => [sources.api_key(), None],
+            Some(Provider { name, key_variable, .. }) => {
+                [key_variable.as_ref().and_then(|name| sources.variable(name)), sources.saved_key(name)]
+            }
+        })
+        .flatten();
+    candidates.find(|(value, _)| value.trim() == key.expose()).map(|(_, source)| source.to_owned())
 }
 
 /// Keys belong to hosts, so any model's name will do to reach one.

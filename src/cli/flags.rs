@@ -17,6 +17,7 @@ const MODEL: &str = "Model";
 const PERMISSIONS: &str = "Permissions";
 const HEADLESS: &str = "Headless";
 const LIMITS: &str = "Limits and checks";
+const UPKEEP: &str = "Upkeep";
 
 /// A fast, safe terminal coding agent shaped for DeepSeek
 #[derive(Debug, clap::Parser)]
@@ -24,6 +25,7 @@ const LIMITS: &str = "Limits and checks";
 #[command(
     after_help = "Exit codes: 0 done, 1 failed, 2 usage, 3 criteria not met, 124 limit reached, 130 interrupted"
 )]
+#[command(group = clap::ArgGroup::new("chore").conflicts_with_all(["words", "prompt", "non_interactive"]))]
 pub struct Flags {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -168,6 +170,19 @@ pub struct Flags {
     /// Open the interface and set this goal, as /goal does
     #[arg(long, value_name = "OBJECTIVE", conflicts_with_all = ["words", "prompt", "non_interactive"], help_heading = LIMITS)]
     pub goal: Option<String>,
+
+    /// The same as the doctor command
+    #[arg(long, group = "chore", help_heading = UPKEEP)]
+    pub doctor: bool,
+    /// The same as the update command
+    #[arg(long, group = "chore", help_heading = UPKEEP)]
+    pub update: bool,
+    /// Turn automatic updates on or off, and exit
+    #[arg(long, group = "chore", help_heading = UPKEEP)]
+    pub auto_update: bool,
+    /// Save a Deep Code Plus key for the image and video skills, and exit
+    #[arg(long, group = "chore", help_heading = UPKEEP)]
+    pub plus: bool,
 
     /// Use this settings file in place of the project's
     #[arg(short, long, value_name = "FILE", global = true)]

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use super::flags::Flags;
-use super::launch;
+use super::{launch, update};
 use crate::agent::{Options, Prompt};
 use crate::tui::{self, Launch};
 
 pub async fn run(flags: Flags, options: Options, prompt: Option<Prompt>) -> anyhow::Result<ExitCode> {
-    tui::run(Launch {
+    let code = tui::run(Launch {
         options,
         prompt,
         pick_thread: flags.resume == Some(None),
@@ -17,5 +17,9 @@ pub async fn run(flags: Flags, options: Options, prompt: Option<Prompt>) -> anyh
         observe: None,
         load: Box::new(move || launch::settings(&flags)),
     })
-    .await
+    .await?;
+    if let Err(error) = update::start_if_due() {
+        tracing::debug!("no automatic update: {error:#}");
+    }
+    Ok(code)
 }

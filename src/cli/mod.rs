@@ -2,19 +2,23 @@
 
 mod agents;
 mod auth;
+mod completions;
 mod config;
 mod debug_log;
+mod doctor;
 mod envelope;
 mod flags;
 mod input;
 mod interactive;
 mod launch;
+mod licences;
 mod mcp;
 mod permissions;
 mod skills;
 mod threads;
 mod trust;
 mod undo;
+mod update;
 mod usage;
 mod workflow;
 
@@ -22,7 +26,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::flags::Flags;
 use crate::workspace::{files, printable, process};
@@ -53,12 +57,28 @@ enum Command {
     Mcp(mcp::Args),
     /// Run, list and resume workflows
     Workflow(workflow::Args),
+    /// Check the settings, the key, the network and this machine
+    Doctor,
+    /// Install deepcode again from where this copy came
+    Update(update::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print the man page
+    Man(completions::ManArgs),
+    /// Print the notices of what is built in
+    #[command(alias = "licenses")]
+    Licences,
 }
 
 /// A mistake in the command line, which exits with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Misuse(String);
+
+/// Every flag and subcommand.
+pub fn definition() -> clap::Command {
+    Flags::command()
+}
 
 /// The whole program.
 pub fn main() -> ExitCode {
@@ -87,6 +107,10 @@ pub fn main() -> ExitCode {
 async fn run(mut flags: Flags) -> Result<ExitCode> {
     let invocation = &flags.invocation();
     match flags.command.take() {
+        None if flags.doctor => doctor::run(invocation).await,
+        None if flags.update => update::run(update::Args::default(), invocation).await,
+        None if flags.auto_update => update::toggle(invocation),
+        None if flags.plus => auth::save_plus_key(invocation),
         None => launch::run(flags).await,
         Some(Command::Undo(args)) => undo::run(args, invocation).await,
         Some(Command::Redo(args)) => undo::redo(args, invocation).await,
@@ -100,5 +124,10 @@ async fn run(mut flags: Flags) -> Result<ExitCode> {
         Some(Command::Workflow(args)) => workflow::run(args, flags).await,
         Some(Command::Agents(args)) => agents::run(args, invocation).await,
         Some(Command::Mcp(args)) => mcp::run(args, invocation).await,
+        Some(Command::Doctor) => doctor::run(invocation).await,
+        Some(Command::Update(args)) => update::run(args, invocation).await,
+        Some(Command::Completions(args)) => completions::run(args),
+        Some(Command::Man(args)) => completions::man(args),
+        Some(Command::Licences) => licences::run(),
     }
 }

@@ -55,7 +55,7 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// The proxy variables that are set and may apply to `url`, with their values.
-pub(super) fn proxy_variables(url: &Url) -> impl Iterator<Item = (&'static str, String)> {
+pub fn proxy_variables(url: &Url) -> impl Iterator<Item = (&'static str, String)> {
     let scheme = format!("{}_", url.scheme());
     let proxied = !is_loopback(url);
     let applies = move |name: &&str| {

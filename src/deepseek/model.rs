@@ -82,6 +82,10 @@ impl Model {
         })
     }
 
+    pub fn base_url(&self) -> &Url {
+        &self.host.base
+    }
+
     /// The key that its requests carry.
     pub fn key(&self) -> Option<&Secret> {
         self.host.key.as_ref()

@@ -18,6 +18,5 @@ mod tests;
 mod verdict;
 
 pub use judge::judge;
-pub use places::is_env_file;
 pub use rules::{Rules, starting_mode};
 pub use verdict::*;

@@ -151,18 +151,10 @@ fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
     }
 }
 
-/// `.env`, `.env.local` or `prod.env`, but not the templates that projects commit.
-pub fn is_env_file(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let is_template =
-        || name.split('.').any(|part| matches!(part, "example" | "sample" | "template" | "dist"));
-    (name.starts_with(".env.") || name.ends_with(".env")) && !is_template()
-}
-
 pub fn has_secret_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let is_ssh_key = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|key| name.starts_with(key));
-    let secret = is_env_file(&name)
+    let secret = crate::settings::is_env_file(&name)
         || (is_ssh_key && !name.ends_with(".pub"))
         || [".pem", ".key", ".p12", ".pfx", ".jks", ".ppk"].iter().any(|end| name.ends_with(end))
         || matches!(&*name, ".netrc" | ".git-credentials" | ".pgpass" | ".pypirc");

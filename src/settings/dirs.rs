@@ -67,7 +67,7 @@ pub(super) fn expand(home: &Path, base: &Path, written: &Path) -> PathBuf {
 }
 
 /// Resolves symlinks. Windows answers `\\?\C:\x`, which shells refuse, so that prefix is dropped.
-pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
+pub fn real(path: &Path) -> io::Result<PathBuf> {
     let path = path.canonicalize()?;
     let plain = path.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
     Ok(plain.filter(|rest| rest.get(1..2) == Some(":")).map(PathBuf::from).unwrap_or(path))

@@ -24,6 +24,17 @@ impl Entry {
     }
 }
 
+/// An address without the name, password or token before its host. It need not be a valid URL.
+pub fn without_login(address: &str) -> String {
+    let start = address.find("://").map_or(0, |at| at + 3);
+    let (scheme, rest) = address.split_at(start);
+    let authority = rest.split('/').next().unwrap_or(rest);
+    match authority.rsplit_once('@') {
+        Some((login, _)) if login != "git" => format!("{scheme}{MASK}{}", &rest[login.len()..]),
+        _ => address.to_owned(),
+    }
+}
+
 fn mask(value: &Value, secret: bool, known: &[Secret]) -> Value {
     match value {
         Value::String(text) if secret => Secret::new(text).hint().into(),

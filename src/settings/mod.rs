@@ -21,12 +21,15 @@ mod text;
 pub mod trust;
 mod values;
 
+pub use dirs::real;
 pub use document::read_json;
+pub use dotenv::is_env_file;
 pub use kind::Kind;
 pub(crate) use kind::fold;
 pub use layer::Entry;
+pub use mask::without_login;
 pub(crate) use prompts::prompt;
 pub use sources::{Layered, Sources};
-pub use store::{always_allow, save, save_key};
+pub use store::{always_allow, save, save_key, save_key_at};
 pub use text::read_text;
 pub use values::*;

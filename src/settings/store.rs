@@ -18,9 +18,13 @@ pub fn save(dirs: &Dirs, key_path: &[&str], value: Option<Value>) -> Result<()> 
 
 /// Saves a provider's key, or with `None` the key of the default endpoint.
 pub fn save_key(dirs: &Dirs, provider: Option<&str>, key: &Secret) -> Result<()> {
+    save_key_at(dirs, &provider.map_or(["env", "API_KEY"], |name| ["keys", name]), key)
+}
+
+pub fn save_key_at(dirs: &Dirs, key_path: &[&str], key: &Secret) -> Result<()> {
     ensure!(!key.expose().trim().is_empty(), "the key is empty");
     let key = Kind::Key.check(&key.expose().into()).map_err(|why| anyhow!("that {why}"))?;
-    save(dirs, &provider.map_or(["env", "API_KEY"], |name| ["keys", name]), Some(key))
+    save(dirs, key_path, Some(key))
 }
 
 /// Remembers rules for this project alone.

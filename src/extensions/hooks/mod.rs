@@ -65,6 +65,10 @@ impl Hooks {
         self.runners.is_empty()
     }
 
+    pub fn count(&self) -> usize {
+        self.runners.len()
+    }
+
     /// One for each hook that is of a kind we do not run.
     pub fn warnings(&self) -> Vec<String> {
         self.warnings.clone()

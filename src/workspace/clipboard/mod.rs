@@ -44,6 +44,17 @@ pub fn paste() -> Result<Pasted> {
     }
 }
 
+/// How the clipboard is reached, found without reading it: `None` with no display, else the fault and its remedy.
+pub fn probe() -> Result<Option<&'static str>, (anyhow::Error, &'static str)> {
+    let desktop = programs::Desktop::here();
+    let native = desktop.has_native().then(|| within_patience(|| Ok(arboard::Clipboard::new().map(drop)?)));
+    match (native, desktop.program()) {
+        (Some(Ok(())), _) => Ok(Some("the system's")),
+        (Some(Err(error)), None) => Err((error, desktop.remedy())),
+        (_, program) => Ok(program),
+    }
+}
+
 pub fn copy(text: &str) -> Result<()> {
     // On Linux the text is served by us, and would vanish with the handle.
     static OWNER: Mutex<Option<arboard::Clipboard>> = Mutex::new(None);

@@ -46,6 +46,15 @@ impl Desktop {
         self.built_in || self.wayland || self.x11
     }
 
+    /// An installed program that reaches the clipboard where the system's own interface does not.
+    pub fn program(self) -> Option<&'static str> {
+        let suited = [(self.wayland, "wl-paste"), (self.wsl, "powershell.exe")];
+        suited
+            .into_iter()
+            .find(|(suits, name)| *suits && which::which_global(name).is_ok())
+            .map(|(_, name)| name)
+    }
+
     pub fn remedy(self) -> &'static str {
         match self {
             Self { wsl: true, .. } => "copy something, and check that powershell.exe is on PATH",

@@ -18,6 +18,9 @@ pub use shell::{shell_command, shell_path};
 pub use system::{Tree, hangup, kill_descendants, spawn_detached, stdin_kind, suspend, termination};
 pub use watch::{Event, Exit, Stream, connect, watch};
 
+/// Whether a program's file cannot be replaced while it runs.
+pub const LOCKS_RUNNING_PROGRAMS: bool = cfg!(windows);
+
 /// What our own standard input is connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stdin {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::permissions::is_env_file;
+use crate::settings::is_env_file;
 use crate::settings::{Dirs, read_text};
 
 const MAX_DEPTH: usize = 3;

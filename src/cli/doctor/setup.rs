@@ -1,0 +1,116 @@
+//! The checks of what the user wrote: settings, rules, MCP servers, hooks, skills and instructions.
+
+use super::{Check, counted};
+use crate::extensions::hooks::Hooks;
+use crate::extensions::instructions;
+use crate::extensions::mcp::{McpTransport, Servers, Sources, Status};
+use crate::extensions::skills::Skills;
+use crate::extensions::statusline::StatusLine;
+use crate::permissions::{Rules, starting_mode};
+use crate::settings::{Dirs, Settings};
+
+pub fn dcode_file(dirs: &Dirs) -> Option<Check> {
+    let file = Some(dirs.deepagents.join("config.toml")).filter(|file| file.is_file())?;
+    Some(Check::warn(
+        "settings",
+        format!("{} is dcode's and is not read, since deepcode has one settings file", file.display()),
+        "Set what you need with `deepcode config set`; `/docs moving` gives the matching keys.",
+    ))
+}
+
+/// Names each source and the keys that it decides, but no value.
+pub fn settings(settings: &Settings) -> Vec<Check> {
+    let mut sources: Vec<(&str, Vec<&str>)> = Vec::new();
+    for entry in settings.sources.in_force() {
+        let (source, name) = (without_position(&entry.source), entry.setting.name);
+        match sources.iter_mut().find(|(known, _)| *known == source) {
+            Some((_, names)) if names.contains(&name) => {}
+            Some((_, names)) => names.push(name),
+            None => sources.push((source, vec![name])),
+        }
+    }
+    let lines: Vec<_> =
+        sources.iter().map(|(source, names)| format!("{source}: {}", names.join(", "))).collect();
+    let detail = match lines.is_empty() {
+        true => format!("the defaults; nothing is set in {}", settings.dirs.settings_file().display()),
+        false => lines.join("\n"),
+    };
+    let mut checks = Check::pass("settings", detail).with_warnings(settings.warnings.clone());
+    checks.push(permissions(settings));
+    checks
+}
+
+fn without_position(source: &str) -> &str {
+    let is_number = |text: &str| text.parse::<u32>().is_ok();
+    match source.rsplitn(3, ':').collect::<Vec<_>>()[..] {
+        [column, line, file] if is_number(column) && is_number(line) => file,
+        _ => source,
+    }
+}
+
+fn permissions(settings: &Settings) -> Check {
+    let (mode, lists) = (starting_mode(settings).unwrap_or_default(), &settings.permissions);
+    let rules = counted(lists.allow.len() + lists.ask.len() + lists.deny.len(), "rule");
+    match Rules::new(settings, mode) {
+        Ok(_) => Check::pass("permissions", format!("mode {}, {rules}", mode.name())),
+        Err(error) => {
+            Check::fail("permissions", error, "Mend or remove the rule; `/docs permissions` has the forms.")
+        }
+    }
+}
+
+pub async fn servers(settings: &Settings) -> Vec<Check> {
+    let mend = "Mend the definition; `deepcode mcp config` lists the files.";
+    let servers = match Servers::load_quietly(settings, &Sources::default()) {
+        Ok(servers) => servers,
+        Err(error) => return vec![Check::fail("mcp", error, mend)],
+    };
+    let mut checks: Vec<_> = servers.faults.iter().map(|fault| Check::fail("mcp", fault, mend)).collect();
+    for (server, status) in servers.all().iter().zip(servers.check().await) {
+        let Status { name, source, failure, tools, .. } = status;
+        checks.push(match failure.map(|text| without_values(text, &server.definition().transport)) {
+            None => Check::pass("mcp", format!("{name} offers {}", counted(tools.len(), "tool"))),
+            Some(failure) => Check::fail(
+                "mcp",
+                format!("{name}: {failure}"),
+                format!("Mend it, or set \"disabled\": true, in {source}."),
+            ),
+        });
+    }
+    servers.close().await;
+    if checks.is_empty() {
+        checks.push(Check::pass("mcp", "no servers"));
+    }
+    checks
+}
+
+/// A server that fails may repeat what it was given.
+fn without_values(text: String, transport: &McpTransport) -> String {
+    let (McpTransport::Stdio { env: given, .. }
+    | McpTransport::Http { headers: given, .. }
+    | McpTransport::Sse { headers: given, .. }) = transport;
+    let words = given.iter().flat_map(|(name, value)| value.split(' ').map(move |word| (name, word)));
+    let long = words.filter(|(_, word)| word.len() >= 8);
+    long.fold(text, |text, (name, word)| text.replace(word, &format!("[masked:{name}]")))
+}
+
+pub fn extensions(settings: &Settings) -> Vec<Check> {
+    let mut checks = match Hooks::load(settings) {
+        Ok(hooks) => Check::pass("hooks", counted(hooks.count(), "hook")).with_warnings(hooks.warnings()),
+        Err(error) => vec![Check::fail("hooks", error, "Mend the file; deepcode does not start until then.")],
+    };
+    let skills = Skills::discover(settings);
+    checks.extend(
+        Check::pass("skills", counted(skills.list().len(), "skill")).with_warnings(skills.warnings()),
+    );
+    let (_, files, warnings) = instructions::opening(settings);
+    checks.extend(Check::pass("instructions", counted(files.len(), "file")).with_warnings(warnings));
+    if let Err(error) = StatusLine::load(settings) {
+        checks.push(Check::warn(
+            "status line",
+            format!("{error:#}"),
+            "Mend it; `/docs notify` has the form.",
+        ));
+    }
+    checks
+}
