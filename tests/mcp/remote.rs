@@ -53,8 +53,17 @@ fn a_refusal_does_not_repeat_the_key_in_the_url() {
 
 #[test]
 fn a_login_is_kept_refreshed_and_forgotten() {
+    check_login(&["oauth"]);
+}
+
+#[test]
+fn a_server_that_describes_its_login_at_its_root_works() {
+    check_login(&["oauth", "old"]);
+}
+
+fn check_login(traits: &[&str]) {
     let stage = stage();
-    let remote = Remote::start(&stage, &["oauth"]);
+    let remote = Remote::start(&stage, traits);
     stage.settings(json!({"mcpServers": {"s": {"url": format!("{}/mcp", remote.url)}}}));
     let visit = "import sys, urllib.request as r\nr.build_opener(r.ProxyHandler({})).open(sys.argv[1])";
     let browser = stage.put_home("browser", format!("#!/usr/bin/env python3\n{visit}\n"));

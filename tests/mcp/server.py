@@ -90,11 +90,11 @@ class Http(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         query = dict(parse_qsl(url.query))
-        if url.path == "/about":
-            self.reply(200, {"resource": f"{BASE}/mcp", "authorization_servers": [BASE]})
-        elif url.path == "/.well-known/oauth-authorization-server":
+        if url.path == "/about" and "old" not in TRAITS:
+            self.reply(200, {"resource": BASE, "authorization_servers": [f"{BASE}/tenant"]})
+        elif url.path == "/.well-known/oauth-authorization-server" + ("" if "old" in TRAITS else "/tenant"):
             routes = {f"{name}_endpoint": f"{BASE}/{name}" for name in ["authorization", "token", "registration"]}
-            self.reply(200, {"issuer": BASE, "code_challenge_methods_supported": ["S256"], **routes})
+            self.reply(200, {"issuer": f"{BASE}/tenant", "code_challenge_methods_supported": ["S256"], **routes})
         elif url.path == "/authorization":
             self.state["challenge"] = query["code_challenge"]
             self.reply(302, location=query["redirect_uri"] + "?" + urlencode({"code": "c", "state": query["state"]}))
@@ -112,7 +112,8 @@ class Http(BaseHTTPRequestHandler):
         if self.path == "/token":
             return self.token(dict(parse_qsl(body)), key)
         if "oauth" in TRAITS and key != f"Bearer {self.state['valid']}":
-            return self.reply(401, www_authenticate=f'Bearer resource_metadata="{BASE}/about"')
+            pointer = 'realm="test"' if "old" in TRAITS else f'resource_metadata="{BASE}/about"'
+            return self.reply(401, www_authenticate=f"Bearer {pointer}")
         log(f"key {key}")
         request = json.loads(body)
         if request["method"] == "tools/call":
@@ -128,6 +129,8 @@ class Http(BaseHTTPRequestHandler):
         is_fresh = form.get("refresh_token") == f"refresh{self.state['issued']}"
         if key != "Basic " + base64.b64encode(b"id:secret").decode() or not (is_proven or is_fresh):
             return self.reply(400, {"error": "invalid_grant"})
+        if form["resource"] != self.state.setdefault("resource", form["resource"]):
+            return self.reply(400, {"error": "invalid_target"})
         log(form["grant_type"])
         count = self.state["issued"] = self.state["issued"] + 1
         self.state["valid"] = f"access{count}"

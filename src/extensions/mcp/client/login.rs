@@ -6,12 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use rmcp::transport::auth::{AuthorizationManager, OAuthClientConfig, WWWAuthenticateParams};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, WWWAuthenticateParams,
+};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
 
-use super::tokens::Tokens;
+use super::tokens::{Grant, Tokens};
+use crate::deepseek::{http_builder, read_some};
 use crate::extensions::mcp::definition::OAuth;
 use crate::workspace::browser;
 use crate::workspace::process::Environment;
@@ -36,13 +39,13 @@ impl Login {
         let redirect = format!("http://{host}:{}/callback", listener.local_addr()?.port());
 
         let (mut manager, challenge) = (tokens.manager().await?, tokens.challenge());
-        let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await?;
-        manager.set_metadata(found.metadata);
+        let metadata = discover(&manager, &tokens.url, challenge.as_deref()).await?;
+        manager.set_metadata(metadata.clone());
         let mut scopes = match oauth.scopes.is_empty() {
             true => manager.select_initial_scopes(&[]).await,
             false => oauth.scopes.clone(),
         };
-        let demand = challenge.map(|challenge| WWWAuthenticateParams::parse(&challenge, &tokens.url));
+        let demand = challenge.as_ref().map(|challenge| WWWAuthenticateParams::parse(challenge, &tokens.url));
         if let Some(demand) = demand.filter(WWWAuthenticateParams::is_insufficient_scope) {
             scopes.extend(demand.scope.unwrap_or_default().split_whitespace().map(str::to_owned));
             scopes.extend(tokens.granted_scopes());
@@ -61,11 +64,14 @@ impl Login {
                 .await
                 .context("it registers no new client; give it oauth.clientId, or a key in its headers")?,
         };
-        tokens.client_secret.clone_from(&client.client_secret);
+        let client_secret = client.client_secret.clone();
         manager.configure_client(client)?;
-        manager.set_credential_store(tokens);
         let url = Url::parse(&manager.get_authorization_url(&scopes).await?)?;
         ensure!(matches!(url.scheme(), "http" | "https"), "its login page is not a web address");
+        let is_for_url = parameter(&url, "resource").is_none_or(|resource| resource == tokens.url.as_str());
+        let resource_challenge = (!is_for_url).then(|| challenge.unwrap_or_default());
+        tokens.grant = Grant { metadata, client_secret, resource_challenge };
+        manager.set_credential_store(tokens);
         Ok(Self { url, manager, listener, environment })
     }
 
@@ -95,6 +101,31 @@ impl Login {
         self.manager.exchange_code_for_token_with_issuer(&code, &state, field("iss").as_deref()).await?;
         Ok(())
     }
+}
+
+/// Servers of 2025-03-26 describe their login at their own root, some under an issuer with a path.
+/// rmcp refuses that as a mismatch, but within one origin no server can pass for another.
+async fn discover(
+    manager: &AuthorizationManager,
+    server: &Url,
+    challenge: Option<&str>,
+) -> Result<AuthorizationMetadata> {
+    let is_own = |issuer: &str| Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == server.origin());
+    let issuer = match manager.resolve_metadata_from_challenge(challenge).await {
+        Err(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })
+            if is_own(&received_issuer) && Url::parse(&expected_issuer) == server.join("/") =>
+        {
+            received_issuer
+        }
+        found => return Ok(found?.metadata),
+    };
+    let builder =
+        http_builder(server)?.redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(30));
+    let client = tokio::task::spawn_blocking(|| builder.build()).await??;
+    let mut response = client.get(server.join("/.well-known/oauth-authorization-server")?).send().await?;
+    let metadata: AuthorizationMetadata = serde_json::from_slice(&read_some(&mut response, 1 << 20).await?)?;
+    ensure!(metadata.issuer == Some(issuer), "it names two issuers");
+    Ok(metadata)
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {

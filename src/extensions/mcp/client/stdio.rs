@@ -1,5 +1,6 @@
 //! A server that is a child process. It and all that it starts end with the session.
 
+use std::io::ErrorKind;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,8 +28,10 @@ pub async fn open(mut command: Command, stderr: &Stderr, opening: Opening) -> Re
     }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let tree = tokio::task::spawn_blocking(move || Tree::spawn(command)).await?;
-    let mut tree =
-        tree.map_err(|error| anyhow!("cannot start {program}: {error}; install it, or give its full path"))?;
+    let mut tree = tree.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!("cannot start {program}: install it, or give its full path"),
+        _ => anyhow!("cannot start {program}: {error}"),
+    })?;
     let (output, input) = tree.stdout.take().zip(tree.stdin.take()).context("it has no pipes")?;
     stderr.drain(tree.stderr.take().context("it has no pipes")?);
 

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, CredentialRefreshGuard, CredentialStore, OAuthClientConfig,
-    StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationMetadata, CredentialRefreshGuard, CredentialStore,
+    OAuthClientConfig, StoredCredentials,
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -24,38 +24,48 @@ const VERSION: u32 = 1;
 #[derive(Clone)]
 pub struct Tokens {
     pub url: Url,
-    /// Saved with the tokens, since a refresh needs it.
-    pub client_secret: Option<String>,
+    /// Saved with each new token.
+    pub grant: Grant,
     dirs: Dirs,
     file: PathBuf,
+}
+
+/// What a refresh needs to know of the login. A refresh token goes only to the endpoint that issued it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Grant {
+    pub metadata: AuthorizationMetadata,
+    pub client_secret: Option<String>,
+    /// The refusal that led to the login, if the tokens are for another resource than the server's URL.
+    pub resource_challenge: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
     version: u32,
-    client_secret: Option<String>,
+    grant: Grant,
     credentials: StoredCredentials,
 }
 
 impl Tokens {
     pub fn new(dirs: &Dirs, url: Url) -> Self {
         let name = format!("mcp/logins/{:.32}.json", blake3::hash(url.as_str().as_bytes()).to_hex());
-        Self { file: dirs.store.join(name), dirs: dirs.clone(), url, client_secret: None }
+        Self { file: dirs.store.join(name), dirs: dirs.clone(), url, grant: Grant::default() }
     }
 
     /// `None` if the user has not logged in.
     pub async fn resume(mut self) -> Result<Option<AuthorizationManager>> {
         let Some(saved) = self.read() else { return Ok(None) };
-        self.client_secret = saved.client_secret;
+        self.grant = saved.grant.clone();
         let mut manager = self.manager().await?;
-        manager.set_credential_store(self.clone());
-        if !manager.initialize_from_store().await.context("cannot use the saved login")? {
-            return Ok(None);
+        if let Some(challenge) = &saved.grant.resource_challenge {
+            // Only discovery tells rmcp the resource. Without it, the present token still works.
+            let _ = manager.resolve_metadata_from_challenge(Some(challenge)).await;
         }
-        if let Some(secret) = self.client_secret {
-            let client = OAuthClientConfig::new(saved.credentials.client_id, self.url.as_str());
-            manager.configure_client(client.with_client_secret(secret))?;
-        }
+        let mut client = OAuthClientConfig::new(saved.credentials.client_id, self.url.as_str());
+        client.client_secret = saved.grant.client_secret;
+        manager.set_metadata(saved.grant.metadata);
+        manager.configure_client(client).context("cannot use the saved login")?;
+        manager.set_credential_store(self);
         Ok(Some(manager))
     }
 
@@ -131,7 +141,7 @@ impl CredentialStore for Tokens {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        let saved = Saved { version: VERSION, client_secret: self.client_secret.clone(), credentials };
+        let saved = Saved { version: VERSION, grant: self.grant.clone(), credentials };
         let bytes = serde_json::to_vec(&saved).map_err(cannot_store)?;
         self.dirs.create_store().and_then(|()| save_private(&self.file, &bytes)).map_err(cannot_store)
     }
