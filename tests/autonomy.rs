@@ -22,7 +22,7 @@ fn write(name: &str, content: &str) -> Reply {
     Reply::call("write", json!({ "file_path": name, "content": content }))
 }
 
-fn grade(passed: bool) -> Reply {
+pub fn grade(passed: bool) -> Reply {
     Reply::text(format!(
         "```json\n{}\n```",
         json!({"criteria": [{"name": "docs", "passed": passed, "gap": "no README"}]})
@@ -233,4 +233,48 @@ fn a_goal_survives_compaction_and_resume_until_it_is_met() {
     });
     assert!(stage.run(["-y", "-l", "-n", "/goal resume"]).success().err.contains("The goal is met."));
     assert_eq!(stage.run(["-l", "-n", "/goal show"]).code, 1);
+}
+
+#[test]
+fn disallowed_tools_are_barred_however_they_are_spelt_and_a_rule_is_refused() {
+    let stage = Stage::new();
+    for (index, key) in ["disallowedTools", "disallowed-tools", "disallowed_tools"].into_iter().enumerate() {
+        stage.put(
+            ".claude/agents/careful.md",
+            format!("---\ndescription: d\nmodel: Sonnet\n{key}: Bash\n---\nMind."),
+        );
+        stage
+            .script([Reply::calls([subagent("Try.", json!({"subagent_type": "careful"}))]), bash("touch a")]);
+        stage.run(["-y", "-n", "go"]).success();
+        let refused = &stage.requests()[index * 4 + 2];
+        assert!(
+            refused.results()[0].contains("may not use bash") && refused.json["model"] == "deepseek-flash"
+        );
+    }
+    stage.put(".claude/agents/careful.md", "---\ndescription: d\ndisallowedTools: Bash(rm:*)\n---\nMind.");
+    assert!(stage.run(["-n", "go"]).success().err.contains("whole tools"));
+}
+
+#[test]
+fn a_background_subagent_that_needs_approval_fails_an_exec_run() {
+    let stage = Stage::new();
+    stage.settings(json!({"permissions": {"ask": ["Bash(touch:*)"]}}));
+    stage.service().respond(|request| match (is_subagent(request), request.steps()) {
+        (true, 0) => bash("sleep 0.5"),
+        (true, _) => bash("touch a"),
+        (false, 0) => Reply::calls([subagent("Make it.", json!({"run_in_background": true}))]),
+        _ => Reply::text("Started."),
+    });
+    let run = stage.run(["-x", "-p", "go"]);
+    assert!(run.code == 1 && run.err.contains("deepcode: bash needs approval"), "{run:?}");
+}
+
+#[test]
+fn work_without_a_prompt_of_its_own_reports_its_files() {
+    let stage = Stage::new();
+    stage.run(["-n", "go"]).success();
+    stage.script([write("a", "b")]);
+    let result: Value =
+        serde_json::from_str(&stage.run(["-l", "--json", "-n", "/continue"]).success().out).unwrap();
+    assert_eq!(result["files_changed"], json!([stage.path("a")]));
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::json;
 
-use crate::engine::bash;
+use crate::engine::{bash, wait_until};
 use crate::harness::{Reply, Request, Stage};
 
 const TASK: &str = "Port the parser. Never touch vendor/, and 请用中文回答.";
@@ -105,4 +105,74 @@ fn a_prompt_larger_than_the_window_never_enters_the_conversation() {
     stage.settings(json!({"contextWindow": 20_000}));
     let run = stage.run_with_input(["-n", "explain"], "a long log line\n".repeat(20_000));
     assert!(run.code == 1 && run.err.contains("save it to a file") && stage.requests().is_empty(), "{run:?}");
+}
+
+#[test]
+fn a_first_prompt_that_the_host_finds_too_long_is_taken_out_with_the_hosts_reason() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    stage.service().limit_context(8_000);
+    let run = stage.run_with_input(["-n", "explain"], "a long log line\n".repeat(5_000));
+    assert!(
+        run.code == 1 && run.err.contains("maximum context length") && run.err.contains("taken out"),
+        "{run:?}"
+    );
+    stage.run(["-l", "-n", "something short"]).success();
+}
+
+#[test]
+fn a_piped_task_is_kept_whole_and_a_refused_prompt_is_not_brought_back() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(2);
+    reads(&stage, 5, Reply::text("Summary."));
+    stage.run_with_input(["-y"], format!("{}{TASK}", "Background. ".repeat(200))).success();
+    stage.script([Reply::error(400, "Content Exists Risk")]);
+    assert_eq!(stage.run(["-l", "-n", "touchy words"]).code, 1);
+    stage.run(["-l", "-n", "/compact"]).success();
+    stage.run(["-l", "-n", "go on"]).success();
+    let last = stage.requests().pop().unwrap().prompt;
+    assert!(last.contains("Summary.") && last.contains(TASK) && !last.contains("touchy"));
+}
+
+#[test]
+fn a_fork_can_read_the_history_that_was_compacted_before_it() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    reads(&stage, 3, Reply::text("Summary."));
+    stage.run(["-y", "-n", TASK]).success();
+    stage.run(["-l", "-n", "/compact"]).success();
+    stage.run(["-f", "-n", "once"]).success();
+    let last = stage.requests().pop().unwrap().prompt;
+    let originals = last.split_once("it is whole in ").unwrap().1.split_once(". Carry").unwrap().0;
+    stage.script([Reply::call("grep", json!({"pattern": "part0-800", "path": originals}))]);
+    stage.run(["-f", "-n", "twice"]).success();
+    assert!(stage.last_result().contains("Line"), "{}", stage.last_result());
+}
+
+#[test]
+fn a_conversation_killed_in_a_call_can_be_compacted() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    stage.script([bash("seq 4000"), bash("touch started; sleep 5"), Reply::text("Summary.")]);
+    let mut child = stage.command(["-q", "-y", "-n", TASK]).spawn().unwrap();
+    wait_until(|| stage.path("started").exists());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    stage.run(["-l", "-n", "/compact"]).success();
+    stage.run(["-l", "-n", "go on"]).success();
+    assert!(stage.requests()[3].prompt.contains("Summary."));
+}
+
+#[test]
+fn many_prompts_cannot_keep_the_context_full() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    for index in 0..16 {
+        let resume = if index == 0 { "-q" } else { "-l" };
+        stage.run([resume, "-n", &format!("Rule {index}: {}", "mind this. ".repeat(80))]).success();
+    }
+    stage.run(["-l", "-n", "/compact"]).success();
+    stage.run(["-l", "-n", "go on"]).success();
+    let last = stage.requests().pop().unwrap().prompt;
+    assert!(last.contains("Rule 0:") && last.contains("Rule 15:") && !last.contains("Rule 2:"));
 }

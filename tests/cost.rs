@@ -80,3 +80,63 @@ fn usage_adds_up_side_requests_and_counts_a_fork_once() {
     assert_eq!(report["data"]["project"][stage.work().to_str().unwrap()], report["data"]["total"]);
     assert!(stage.run(["usage", "--by", "day"]).success().out.ends_with("$0.080\n"));
 }
+
+#[test]
+fn a_host_that_reports_no_usage_gets_estimates_which_max_cost_obeys() {
+    let stage = priced();
+    stage.service().respond(|_| Reply::deltas([json!({"content": "Done."})], "stop"));
+    assert!(stage.run(["-n", "go"]).success().err.contains("· ~$0.0"));
+    assert!(stage.run(["-l", "-n", "/cost"]).success().out.contains("no usage for 1 of 1 requests"));
+    assert!(stage.run(["usage"]).success().out.contains("~$0.0"));
+    assert_eq!(stage.run(["--max-cost", "0.001", "--verify", "false", "-n", "go"]).code, 124);
+}
+
+#[test]
+fn the_cost_limit_exits_124_from_a_grader_or_a_workflow() {
+    let stage = priced();
+    stage.put(".deepcode/workflows/two.js", "await agent('one'); await agent('two')");
+    for task in [&["--rubric", "has docs", "-n", "go"][..], &["-n", "/workflow two"]] {
+        let run = stage.run(["--max-cost", "0.001"].iter().chain(task));
+        assert!(run.code == 124 && run.err.contains("resume: deepcode"), "{run:?}");
+    }
+}
+
+#[test]
+fn json_usage_counts_the_drafting_of_a_goal() {
+    let stage = priced();
+    stage.script([Reply::text("- has docs"), Reply::text("Written."), crate::autonomy::grade(true)]);
+    let result: Value =
+        serde_json::from_str(&stage.run(["--json", "-n", "/goal document it"]).success().out).unwrap();
+    assert_eq!(result["usage"]["requests"], 3);
+}
+
+#[test]
+fn a_headless_change_of_model_or_effort_shows_its_price_and_asks_nobody() {
+    let stage = priced();
+    stage.expect_prefix_breaks(1);
+    stage.script([Reply::text("A.").usage(0, 50_000, 0, 0)]);
+    stage.run(["-n", "one"]).success();
+    assert!(stage.run(["-l", "-n", "/model"]).success().out.contains("deepseek-v4-pro"));
+    for change in [&["-n", "/effort max"][..], &["--effort", "low", "-n", "two"]] {
+        let run = stage.run(["-l"].iter().chain(change)).success();
+        assert!(run.err.contains("50k tokens again: about $0.500 (staying: $0.050)"), "{}", run.err);
+    }
+}
+
+#[test]
+fn off_peak_waits_in_peak_hours_only() {
+    for hours in [json!([]), json!([[0, 24]])] {
+        let stage = Stage::new();
+        stage.settings(json!({"prices": {"peakHours": hours}}));
+        // Weekends and holidays have no peak.
+        let model =
+            deepcode::deepseek::Model::resolve(&crate::steering::settings(&stage), "deepseek-flash").unwrap();
+        if model.peak_until(jiff::Timestamp::now()).is_some() {
+            let run = stage.run(["--off-peak", "--timeout", "2", "-n", "go"]);
+            assert!(run.code == 124 && run.err.contains("waiting for half price, from 00:00"), "{run:?}");
+            assert!(stage.requests().is_empty());
+        } else {
+            assert_eq!(stage.run(["--off-peak", "-n", "go"]).success().out, "Done.\n");
+        }
+    }
+}

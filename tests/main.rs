@@ -19,6 +19,7 @@ mod scripts;
 mod settings;
 mod shell;
 mod slips;
+mod steering;
 mod threads;
 mod tui;
 mod undo;

@@ -35,7 +35,8 @@ fn state_lasts_and_await_works_at_top_level() {
             ("text.includes('forty')", "<result>true</result>"),
             ("\nnull.x", "(line 2)"),
             ("let = = 1", "<error>SyntaxError"),
-            ("await new Promise(() => {})", "nothing will settle"),
+            ("await new Promise(go => { globalThis.go = go }); 'earlier'", "nothing will settle"),
+            ("go(); await tools.glob({pattern: 'x'}); 'later'", "<result>later</result>"),
             (
                 "[typeof require, typeof fetch, typeof std, typeof process].join()",
                 "undefined,undefined,undefined,undefined",
@@ -150,4 +151,28 @@ fn the_model_can_run_a_workflow_which_has_no_clock() {
     stage.run(["-n", "go"]).success();
     let results = stage.requests()[1].results();
     assert!(results[0] == "[2,4]" && results[1].contains("no clock"), "{results:?}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_command_that_was_interrupted_runs_again_on_resume() {
+    let stage = Stage::new();
+    stage.put(
+        ".deepcode/workflows/slow.js",
+        "return tools.bash({command: 'test -e started || { touch started; sleep 300; }; echo built'})",
+    );
+    let mut child = stage.command(["-q", "workflow", "run", "slow", "-y"]).spawn().unwrap();
+    wait_until(|| stage.path("started").exists());
+    assert!(stage.program("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(stage.run(["workflow", "resume", "-y"]).success().out, "built\n");
+}
+
+#[test]
+fn a_workflow_that_is_empty_or_fails_verify_does_not_exit_0() {
+    let stage = Stage::new();
+    stage.put(".deepcode/workflows/empty.js", "\n");
+    stage.put(".deepcode/workflows/one.js", "return 1");
+    assert_eq!(stage.run(["workflow", "run", "empty"]).code, 1);
+    assert_eq!(stage.run(["--verify", "false", "-n", "/workflow one"]).code, 3);
 }

@@ -151,3 +151,10 @@ fn an_answer_that_hits_the_output_limit_is_continued() {
     stage.script([Reply::text("First half, ").cut_off(), Reply::text("second half.")]);
     assert_eq!(stage.run(["-n", "go"]).success().out, "First half, second half.\n");
 }
+
+#[test]
+fn an_answer_that_only_sounds_like_a_promise_is_the_answer() {
+    let stage = Stage::new();
+    stage.script([Reply::text("Let's go home.")]);
+    assert_eq!(stage.run(["-n", "translate: 我们回家吧"]).success().out, "Let's go home.\n");
+}

@@ -329,3 +329,12 @@ fn deep_codes_conversations_list_resume_and_stay_untouched() {
     assert!(titles(&stage, &[]).is_empty());
     assert_eq!(picture(&stage.home().join(".deepcode/projects")), theirs);
 }
+
+#[test]
+fn a_broken_index_of_deep_codes_is_named() {
+    let stage = Stage::new();
+    let folder = Path::new(".deepcode/projects").join(stage.work().to_str().unwrap().replace('/', "-"));
+    stage.put_home(folder.join("sessions-index.json"), "{\"entries\": [");
+    assert!(stage.run(["threads", "list"]).success().err.contains("sessions-index.json"));
+    assert!(stage.run(["-l", "-n", "go on"]).err.contains("sessions-index.json"));
+}

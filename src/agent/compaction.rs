@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::turn::Flow;
-use super::{Agent, Answer, Outcome, Question, briefing, hooks, request};
+use super::{Agent, Answer, Outcome, Question, briefing, hooks, intake, request};
 use crate::deepseek::{Failure, History, Message, Usage, estimate_text, estimate_tokens, short_count};
 use crate::session::{Conversation, Entry, reminder, text_of};
 use crate::settings::{Retain, prompt};
+use crate::tools::repair::markup;
 
 const ATTEMPTS: u32 = 4;
 
@@ -51,22 +52,31 @@ pub async fn if_due(agent: &Agent, cancel: &CancellationToken) -> Flow {
     Ok(())
 }
 
-pub async fn after_refusal(agent: &Agent, cancel: &CancellationToken) -> Flow {
-    compact(agent, Trigger::Refusal, "", cancel).await
+/// `cause` is the host's own message.
+pub async fn after_refusal(agent: &Agent, cause: String, cancel: &CancellationToken) -> Flow {
+    let is_first_request = {
+        let conversation = &agent.session().conversation;
+        let has_replied = conversation.live().iter().any(|entry| matches!(entry, Entry::Reply(_)));
+        !has_replied && conversation.transcript.since_last_reply() == 0
+    };
+    if is_first_request {
+        // Left in, it would have every later request refused too.
+        agent.log(Entry::Dropped { reason: cause.clone() })?;
+        return Err(Outcome::Failed(format!(
+            "{cause}; there is nothing to compact, so the prompt was taken out of the conversation; send a shorter one"
+        )));
+    }
+    match compact(agent, Trigger::Refusal, "", cancel).await {
+        Err(Outcome::Failed(reason)) => Err(Outcome::Failed(format!("{cause}; {reason}"))),
+        other => other,
+    }
 }
 
 /// `/compact`: shows the price first.
 pub async fn on_command(agent: &Agent, focus: &str, cancel: &CancellationToken) -> Flow {
     let tokens = agent.session().conversation.context_tokens();
-    let kept = tail_budget(agent, Trigger::Request, tokens);
-    let usage = Usage { cached: tokens, uncached: kept + 2_000, output: 2_000, reasoning: 0 };
-    let price =
-        agent.model().rates(jiff::Timestamp::now()).map(|rates| format!(": about {}", rates.cost(&usage)));
-    let body = format!(
-        "Summarising {} tokens, then reading what is kept again{}",
-        short_count(tokens),
-        price.unwrap_or_default()
-    );
+    let price = price(agent, Trigger::Request, tokens);
+    let body = format!("Summarising {} tokens, then reading what is kept again{price}", short_count(tokens));
     let question = Question::choice("This loses the cache", &body, [("Compact", ""), ("Stay", "")]);
     if agent.shared.options.interactive
         && agent.channel.ask(question, cancel).await.as_ref().and_then(Answer::index) != Some(0)
@@ -74,6 +84,14 @@ pub async fn on_command(agent: &Agent, focus: &str, cancel: &CancellationToken) 
         return Ok(());
     }
     compact(agent, Trigger::Request, focus, cancel).await
+}
+
+/// Empty if it is unknown.
+fn price(agent: &Agent, trigger: Trigger, tokens: u64) -> String {
+    let kept = tail_budget(agent, trigger, tokens);
+    let usage = Usage { cached: tokens, uncached: kept + 2_000, output: 2_000, reasoning: 0 };
+    let rates = agent.model().rates(jiff::Timestamp::now());
+    rates.map(|rates| format!(": about {}", rates.cost(&usage))).unwrap_or_default()
 }
 
 fn threshold(agent: &Agent) -> u64 {
@@ -92,7 +110,8 @@ fn tail_budget(agent: &Agent, trigger: Trigger, tokens: u64) -> u64 {
 
 async fn compact(agent: &Agent, trigger: Trigger, focus: &str, cancel: &CancellationToken) -> Flow {
     let (history, before) = {
-        let conversation = &agent.session().conversation;
+        let conversation = &mut agent.session().conversation;
+        conversation.transcript.close_calls();
         (conversation.transcript.history.clone(), conversation.context_tokens())
     };
     let messages = history.messages();
@@ -102,9 +121,11 @@ async fn compact(agent: &Agent, trigger: Trigger, focus: &str, cancel: &Cancella
             "there is nothing to compact yet; if the context is full, send a shorter prompt".into(),
         ));
     }
+    agent.shared.budget.permit(agent, cancel).await?;
     hooks::will_compact(agent, trigger == Trigger::Request, focus, cancel).await?;
     let summary = {
-        let _waiting = agent.channel.waiting(format!("compacting {} tokens", short_count(before)));
+        let price = price(agent, trigger, before);
+        let _waiting = agent.channel.waiting(format!("compacting {} tokens{price}", short_count(before)));
         let summary = summarise(agent, &history, before, trigger == Trigger::Refusal, focus);
         cancel
             .run_until_cancelled(summary)
@@ -128,6 +149,9 @@ async fn compact(agent: &Agent, trigger: Trigger, focus: &str, cancel: &Cancella
     let summary = Arc::new(Message::User { text, pictures: Vec::new() });
     agent.log(Entry::Compacted { summary, keep: messages.len() - split, reason: reason.into() })?;
     briefing::full(agent)?;
+    if let Some(role) = &agent.role {
+        agent.note(&role.briefing(&agent.settings().dirs, true)?)?;
+    }
     hooks::session_started(agent, "compact").await;
     let after = agent.session().conversation.context_tokens();
     agent.channel.info(format!("Compacted {} tokens to {}.", short_count(before), short_count(after)));
@@ -175,10 +199,13 @@ async fn summarise(
         )
         .await
         {
-            Ok(reply) if !reply.cut_off && reply.calls.is_empty() && !reply.text.trim().is_empty() => {
-                return Ok(reply.text);
+            Ok(reply) if !reply.calls.is_empty() || markup::has_markup(&reply.text) => {
+                fault = anyhow!("the model made calls in place of a summary")
             }
-            Ok(_) => fault = anyhow!("the summary was empty or cut off"),
+            Ok(reply) if reply.cut_off || reply.text.trim().is_empty() => {
+                fault = anyhow!("the summary was empty or cut off")
+            }
+            Ok(reply) => return Ok(reply.text),
             Err(Failure::ContextTooLong(cause)) => {
                 (budget, fault) = (Some(budget.unwrap_or(tokens) / 2), anyhow!(cause))
             }
@@ -207,23 +234,28 @@ fn shrunk(agent: &Agent, messages: &[Arc<Message>], budget: u64) -> History {
     history
 }
 
-/// The user's prompts that `tail` does not hold. Over `budget`, the longest lose their middles.
+/// The user's prompts that `tail` does not hold. Over `budget`, the longest lose their middles, and
+/// then the oldest after the first give way.
 fn users_words(conversation: &Conversation, tail: &[Arc<Message>], budget: u64) -> String {
-    let typed = conversation.live().iter().filter_map(|entry| match entry {
-        Entry::Prompt { typed, message, .. } if !tail.iter().any(|kept| Arc::ptr_eq(kept, message)) => {
-            Some(typed)
-        }
+    let is_wanted = |message: &Arc<Message>| {
+        !tail.iter().any(|kept| Arc::ptr_eq(kept, message)) && !conversation.transcript.was_dropped(message)
+    };
+    let said = conversation.live().iter().filter_map(|entry| match entry {
+        Entry::Prompt { typed, message, .. } if is_wanted(message) => Some(intake::in_full(typed, message)),
         _ => None,
     });
-    let typed: Vec<&String> = typed.collect();
-    let mut longest = typed.iter().map(|text| text.len()).max().unwrap_or(0);
+    let mut said: Vec<&str> = said.collect();
+    said.dedup();
+    let mut longest = said.iter().map(|text| text.len()).max().unwrap_or(0);
     loop {
         let words: String =
-            typed.iter().map(|text| format!("<user>\n{}\n</user>\n\n", ends(text, longest))).collect();
-        if estimate_text(&words) <= budget || longest <= 1_000 {
-            return words;
+            said.iter().map(|text| format!("<user>\n{}\n</user>\n\n", ends(text, longest))).collect();
+        match said.len() {
+            _ if estimate_text(&words) <= budget => return words,
+            _ if longest > 1_000 => longest /= 2,
+            0..=3 => return words,
+            count => drop(said.splice(1..=(count / 4).max(2), ["[Some messages are left out here.]"])),
         }
-        longest /= 2;
     }
 }
 
@@ -259,11 +291,7 @@ fn offload(agent: &Agent, messages: &[Arc<Message>]) -> Result<String> {
 
 /// Input moderation refuses every request until the text that tripped it leaves the conversation.
 pub async fn drop_refused(agent: &Agent, cause: String, cancel: &CancellationToken) -> Flow {
-    let has_results = {
-        let transcript = &agent.session().conversation.transcript;
-        let latest = &transcript.history.messages()[transcript.since_last_reply()..];
-        latest.iter().any(|message| matches!(**message, Message::Tool { .. }))
-    };
+    let has_results = agent.session().conversation.transcript.has_results_to_drop();
     let question = Question::choice(
         "The service refused the latest content",
         &cause,
@@ -277,7 +305,7 @@ pub async fn drop_refused(agent: &Agent, cause: String, cancel: &CancellationTok
     agent.log(Entry::Dropped { reason: cause.clone() })?;
     if !has_results {
         return Err(Outcome::Failed(format!(
-            "{cause}; the prompt was taken out of the conversation, so reword it and go on"
+            "{cause}; the prompt was taken out of the conversation, so reword it and go on, or undo if that is refused too"
         )));
     }
     agent.channel.warn(format!("{cause}; the latest results were dropped"));

@@ -1,5 +1,6 @@
 //! Limits on spending, and the `/cost` report.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,7 +14,8 @@ use crate::session::{Bill, Conversation};
 
 pub struct Budget {
     /// This run's bills start here; a resumed conversation's earlier ones do not count.
-    first_bill: usize,
+    pub first_bill: usize,
+    spanned: AtomicBool,
 }
 
 impl Budget {
@@ -23,18 +25,28 @@ impl Budget {
             "--max-cost needs the price of {}, which is unknown; add it under \"prices\" in the settings",
             model.name
         );
-        Ok(Self { first_bill: conversation.ledger.bills.len() })
+        Ok(Self { first_bill: conversation.ledger.bills.len(), spanned: AtomicBool::new(false) })
+    }
+
+    /// True once.
+    pub fn is_first_span(&self) -> bool {
+        !self.spanned.swap(true, Ordering::Relaxed)
+    }
+
+    /// Fails once the run has cost its limit.
+    pub fn check(&self, agent: &Agent) -> Flow {
+        let Some(limit) = agent.shared.options.max_cost else { return Ok(()) };
+        let spend = agent.shared.session.lock().conversation.ledger.since(self.first_bill);
+        match spend.cost.iter().any(|money| money.amount >= limit) {
+            true => Err(Outcome::Limit(format!("stopped at the cost limit, after {spend}"))),
+            false => Ok(()),
+        }
     }
 
     /// Returns when the next request may be made.
     pub async fn permit(&self, agent: &Agent, cancel: &CancellationToken) -> Flow {
+        self.check(agent)?;
         let options = &agent.shared.options;
-        if let Some(limit) = options.max_cost {
-            let spend = agent.shared.session.lock().conversation.ledger.since(self.first_bill);
-            if spend.cost.iter().any(|money| money.amount >= limit) {
-                return Err(Outcome::Limit(format!("stopped at the cost limit, after {spend}")));
-            }
-        }
         while let Some(until) = options.off_peak.then(|| agent.model().peak_until(Timestamp::now())).flatten()
         {
             let _waiting = agent.channel.waiting(format!("waiting for half price, from {}", clock(until)));
@@ -74,12 +86,12 @@ fn describe(conversation: &Conversation, model: &Model, balance: &[Money], now: 
     );
 
     let mut side = Spend::default();
-    ledger
-        .bills
-        .iter()
-        .filter(|bill| bill.purpose != Bill::STEP)
-        .for_each(|bill| side.add(bill.usage, bill.rates));
+    ledger.bills.iter().filter(|bill| bill.purpose != Bill::STEP).for_each(|bill| bill.add_to(&mut side));
     lines.extend((side.requests > 0).then(|| format!("Subagents and side requests are {side} of that.")));
+    lines.extend((ledger.spend.estimated_requests > 0).then(|| {
+        let Spend { estimated_requests, requests, .. } = ledger.spend;
+        format!("~ The host reported no usage for {estimated_requests} of {requests} requests; those are estimated.")
+    }));
     if let Some(rate) = ledger.spend.cache_rate() {
         let without = total(&ledger.bills, |usage| only(0, usage.input(), usage.output));
         lines.push(format!("Cache hit {:.0}%; without it, {without}.", rate * 100.0));

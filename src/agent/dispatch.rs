@@ -42,8 +42,7 @@ pub async fn run(core: &Arc<Core>, name: &str, arguments: &str) -> Result<bool> 
             } else {
                 prompt!(dirs, "remember.md")?
             };
-            agent.inbox.add_note(task);
-            return send(format!("/{} {arguments}", command.name).trim_end().to_owned());
+            return Ok(instruct(&agent, command.name, arguments, task));
         }
         Slash::Plan => {
             match agent.shared.policy.mode() {
@@ -83,14 +82,20 @@ async fn between_turns(core: &Core, id: Slash, arguments: &str) -> Result<bool> 
     let (_busy, agent, cancel) = core.in_turn().await;
     match id {
         Slash::Workflow => return workflows::run(&agent, arguments, &cancel).await.map(|()| true),
-        Slash::Redo => drop(rewind::redo(&agent).await?),
+        Slash::Redo => {
+            let left = rewind::redo(&agent).await?.left;
+            let names: Vec<String> = left.iter().map(|(path, _)| agent.place.show(path)).collect();
+            ensure!(names.is_empty() || agent.shared.options.interactive, "not redone: {}", names.join(", "));
+        }
         Slash::Goal => criteria::goal(&agent, arguments, &cancel).await?,
         Slash::Model => switch(core, &agent, setup::choose_model(&agent, arguments, &cancel).await?).await?,
         Slash::Effort => {
             switch(core, &agent, setup::choose_effort(&agent, arguments, &cancel).await?).await?
         }
         Slash::Compact => {
-            if let Err(Outcome::Failed(reason)) = compaction::on_command(&agent, arguments, &cancel).await {
+            if let Err(Outcome::Failed(reason) | Outcome::Limit(reason)) =
+                compaction::on_command(&agent, arguments, &cancel).await
+            {
                 bail!(reason);
             }
         }
@@ -144,10 +149,18 @@ fn skill(agent: &Agent, name: &str, arguments: &str) -> Result<bool> {
         }
         _ => loaded?,
     };
+    Ok(instruct(agent, name, arguments, instructions))
+}
+
+/// The instructions are part of the prompt, so that they go with it if it is taken back, blocked or undone.
+fn instruct(agent: &Agent, name: &str, arguments: &str, instructions: String) -> bool {
     let text = format!("/{name} {arguments}").trim_end().to_owned();
-    agent.inbox.add_note(super::gate::clean(agent, instructions));
-    agent.inbox.add_prompt(Prompt { text, ..Prompt::default() });
-    Ok(true)
+    agent.inbox.add_prompt(Prompt {
+        text,
+        piped: Some(super::Piped::Before(instructions)),
+        ..Prompt::default()
+    });
+    true
 }
 
 fn permissions(agent: &Agent, mode: &str) -> Result<String> {
@@ -202,6 +215,10 @@ fn export(agent: &Agent, file: &str) -> Result<String> {
 /// `/loop`. The interval runs from the end of each turn, so prompts never pile up.
 fn repeat(core: &Arc<Core>, agent: &Agent, arguments: &str) -> Result<bool> {
     const USAGE: &str = "use /loop INTERVAL PROMPT, as in /loop 10m check the build; or /loop stop";
+    ensure!(
+        agent.shared.options.interactive,
+        "a headless run ends after one turn; repeat it from the shell, with -l"
+    );
     if arguments == "stop" {
         let stopped = core.repeating.lock().take().is_some();
         agent.channel.info(if stopped { "The loop is stopped." } else { "No loop is running." });

@@ -32,6 +32,8 @@ pub(super) struct Core {
     busy: tokio::sync::Mutex<()>,
     /// Of the work in hand. A child of `closing`.
     cancel: Mutex<CancellationToken>,
+    /// The `SessionStart` hooks have run, so work may begin.
+    started: CancellationToken,
     closing: CancellationToken,
     closed: CancellationToken,
     /// Stops `/loop` when dropped.
@@ -67,11 +69,18 @@ impl Engine {
             launch: Mutex::new((settings, options)),
             busy: tokio::sync::Mutex::new(()),
             cancel: Mutex::new(closing.child_token()),
+            started: CancellationToken::new(),
             closing: closing.clone(),
             closed: CancellationToken::new(),
             repeating: Mutex::default(),
         });
-        tokio::spawn(core.clone().drive(source));
+        let (driving, ended) = (tokio::spawn(core.clone().drive(source)), core.clone());
+        // After a panic too, so that no front end waits for ever.
+        tokio::spawn(async move {
+            let _closed = ended.closed.clone().drop_guard();
+            let _ = driving.await;
+            ended.agent().channel.emit(Event::Closed);
+        });
         Ok((Self { core, _closes: Arc::new(closing.drop_guard()) }, events))
     }
 
@@ -136,6 +145,7 @@ impl Engine {
 
     /// Like [`slash`](Self::slash), but waits for it. Returns whether it sent a prompt, and so started a turn.
     pub async fn run_slash(&self, name: &str, arguments: &str) -> Result<bool> {
+        self.core.started.cancelled().await;
         dispatch::run(&self.core, name, arguments.trim()).await
     }
 
@@ -220,6 +230,7 @@ impl Core {
 
     /// Waits for the work in hand to end.
     pub async fn in_turn(&self) -> (tokio::sync::MutexGuard<'_, ()>, Arc<Agent>, CancellationToken) {
+        self.started.cancelled().await;
         let busy = self.busy.lock().await;
         (busy, self.agent(), self.cancel.lock().clone())
     }
@@ -232,9 +243,9 @@ impl Core {
 
     /// Runs a turn whenever the inbox has work.
     async fn drive(self: Arc<Self>, source: &'static str) {
-        let _closed = self.closed.clone().drop_guard();
         let inbox = self.agent().inbox.clone();
         self.closing.run_until_cancelled(hooks::session_started(&self.agent(), source)).await;
+        self.started.cancel();
         while self.closing.run_until_cancelled(inbox.wait_for_work()).await.is_some() {
             let (_busy, agent, cancel) = self.in_turn().await;
             if !inbox.has_work() || self.closing.is_cancelled() {
@@ -255,7 +266,6 @@ impl Core {
         self.leave(&agent, if agent.shared.options.interactive { "prompt_input_exit" } else { "other" })
             .await;
         agent.shared.mcp.close().await;
-        agent.channel.emit(Event::Closed);
     }
 
     /// The caller holds `busy`. If the other conversation cannot be opened, this one stays.

@@ -116,8 +116,18 @@ fn announces(text: &str) -> bool {
         "我们先",
         "我再",
         "先看",
-        "开始",
+        "开始修",
+        "开始执行",
+        "开始运行",
+        "开始实现",
+        "开始编写",
     ];
+    /// A promise of anything else may well be the answer: a translation, a line of a story.
+    const WORK: &str = "add analy apply begin build chang check clean commit compil confirm continu correct creat \
+        debug delet dig edit examin execut explor fetch find fix go_ahead grep handl implement inspect install \
+        investigat list look make modif move open patch proceed read refactor remov renam replac rerun re-run \
+        review rewrit run search see set start test trace try understand updat use verif view writ do_it do_that \
+        看 查 读 写 改 修 测 试 搜 找 跑 运行 执行 创建 添加 更新 分析 实现 确认 验证 处理 删除 安装 继续 开始 了解 定位 重构";
     /// Offers and hand-backs sound like promises, but end a turn rightly.
     const HAND_BACKS: &[&str] = &[
         "know", "if ", "once ", "when ", "wait", "leave", "stop", "keep", "remember", "not ", "you",
@@ -137,9 +147,14 @@ fn announces(text: &str) -> bool {
         clause = rest.trim_start_matches(is_gap);
     }
     let promises = PROMISES.iter().any(|promise| clause.starts_with(promise));
+    let spaced = format!(" {sentence}");
+    let names_work = WORK.split_whitespace().any(|verb| match verb.is_ascii() {
+        true => spaced.contains(&format!(" {}", verb.replace('_', " "))),
+        false => sentence.contains(verb),
+    });
     let hands_back = HAND_BACKS.iter().any(|words| sentence.contains(words));
     let asks_the_user = ["please", "you", "请", "你", "您"].iter().any(|words| sentence.contains(words));
-    (text.ends_with([':', '：']) && (promises || !asks_the_user)) || (promises && !hands_back)
+    (text.ends_with([':', '：']) && (promises || !asks_the_user)) || (promises && names_work && !hands_back)
 }
 
 #[cfg(test)]
@@ -168,6 +183,10 @@ mod tests {
             "The function returns:\n```\n4\n```",
             "已修复。如果需要，我来补测试。",
             "Done.",
+            "Let's go home.",
+            "I need to buy milk.",
+            "我需要一杯水。",
+            "开始时间可以在配置里修改。",
         ] {
             assert!(!announces(text), "{text}");
         }

@@ -11,8 +11,11 @@ use super::{Agent, Attachment, Event, Piped, Prompt, gate};
 use crate::deepseek::{Message, Picture, estimate_tokens, short_count};
 use crate::images::{self, Prepared};
 use crate::permissions::{Action, Verdict};
-use crate::session::{Entry, catalog};
+use crate::session::{Entry, catalog, text_of};
 use crate::workspace::files;
+
+/// How many characters of piped input stand for it, when nothing was typed.
+const EXCERPT: usize = 2_000;
 
 pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToken) -> Result<()> {
     let Prompt { text: typed, mut pictures, mut embedded, skills, piped } = prompt;
@@ -49,7 +52,7 @@ pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToke
         None => parts.push(typed.clone()),
     }
     // Piped input alone is the prompt, and gives the conversation its title.
-    let typed = if typed.is_empty() { parts.concat().chars().take(2_000).collect() } else { typed };
+    let typed = if typed.is_empty() { parts.concat().chars().take(EXCERPT).collect() } else { typed };
 
     let mut stored = Vec::new();
     for Attachment { name, original, prepared } in &pictures {
@@ -76,6 +79,12 @@ pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToke
     }
     agent.channel.emit(Event::Prompted { text: typed, pictures: pictures.len() });
     Ok(())
+}
+
+/// The user's words, of which `typed` may be only an excerpt.
+pub fn in_full<'a>(typed: &'a str, message: &'a Message) -> &'a str {
+    let whole = text_of(message);
+    if typed.chars().count() == EXCERPT && whole.starts_with(typed) { whole } else { typed }
 }
 
 pub fn store_picture(agent: &Agent, picture: &Prepared) -> Result<Picture> {

@@ -15,6 +15,7 @@ mod hooks;
 mod inbox;
 mod intake;
 mod mcp;
+mod meter;
 mod opening;
 mod options;
 mod parts;
@@ -30,6 +31,7 @@ mod turn;
 mod workflows;
 
 pub use command::*;
+pub use criteria::checked_rubric;
 pub use engine::Engine;
 pub use event::*;
 pub use options::{Options, ToolSet};

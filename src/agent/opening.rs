@@ -76,7 +76,7 @@ pub fn agent(
         budget: Budget::new(&options, &model, &session.lock().conversation)?,
         secrets: Secrets::new(&settings),
         undo: Undo::open(&dirs.store, &dirs.project, &folder.undo()),
-        hooks: Hooks::load(&settings)?,
+        hooks: if options.only_undo { Hooks::default() } else { Hooks::load(&settings)? },
         environment: Environment::new(&settings),
         files: Arc::new(Local),
         session: session.clone(),

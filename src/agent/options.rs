@@ -36,6 +36,9 @@ pub struct Options {
     /// An editor's MCP servers. Each replaces a configured one of its name.
     pub mcp_servers: Vec<McpServer>,
 
+    /// The conversation is opened only to undo or redo: no hook runs, and its setup stays as it is.
+    pub only_undo: bool,
+
     pub max_steps: Option<u32>,
     /// In the currency of the model's prices.
     pub max_cost: Option<f64>,

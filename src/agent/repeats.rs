@@ -7,14 +7,22 @@ use serde_json::Value;
 
 const REMIND_AT: [usize; 3] = [3, 5, 8];
 const STOP_AT: usize = 12;
-/// A result that differs each time may be progress, or only a timing in the output.
-const STOP_AT_WHATEVER_THE_RESULT: usize = 30;
+/// Numbers that differ each time may be progress, or only a timing in the output.
+const STOP_AT_WHATEVER_THE_NUMBERS: usize = 30;
 const LONGEST_CYCLE: usize = 4;
 
+/// Hashes, one for each reply.
 #[derive(Default)]
 pub struct Repeats {
-    calls: Vec<u64>,
-    results: Vec<u64>,
+    exact: Vec<u64>,
+    but_for_numbers: Vec<u64>,
+}
+
+pub struct Made<'a> {
+    pub name: &'a str,
+    pub arguments: &'a Value,
+    pub result: &'a str,
+    pub elapsed: Duration,
 }
 
 #[derive(Debug, PartialEq)]
@@ -24,29 +32,36 @@ pub enum Repeat {
 }
 
 impl Repeats {
-    pub fn record(
-        &mut self,
-        name: &str,
-        arguments: &Value,
-        result: &str,
-        elapsed: Duration,
-    ) -> Option<Repeat> {
-        let waited = matches!(name, "job_output" | "subagent_control") && elapsed > Duration::from_secs(1);
-        if name == "todo_write" || waited {
+    /// Takes the calls of one reply.
+    pub fn record<'a>(&mut self, calls: impl Iterator<Item = Made<'a>>) -> Option<Repeat> {
+        let hashes = calls.filter(Made::counts).map(|Made { name, arguments, result, .. }| {
+            let mut arguments = arguments.clone();
+            arguments.as_object_mut().map(|object| object.shift_remove("description"));
+            arguments.sort_all_objects();
+            let call = hash((name, arguments.to_string()));
+            (hash((call, result)), hash((call, result.replace(|c: char| c.is_ascii_digit(), ""))))
+        });
+        let (exact, but_for_numbers): (Vec<u64>, Vec<u64>) = hashes.unzip();
+        if exact.is_empty() {
             return None;
         }
-        let mut arguments = arguments.clone();
-        arguments.as_object_mut().map(|object| object.shift_remove("description"));
-        arguments.sort_all_objects();
-        let call = hash((name, arguments.to_string()));
-        self.calls.push(call);
-        self.results.push(hash((call, result)));
-        let ((calls, _), (results, round_ended)) = (rounds(&self.calls), rounds(&self.results));
-        if results >= STOP_AT || calls >= STOP_AT_WHATEVER_THE_RESULT {
-            return Some(Repeat::Stop(calls));
+        self.exact.push(hash(exact));
+        self.but_for_numbers.push(hash(but_for_numbers));
+        let ((alike, _), (same, round_ended)) = (rounds(&self.but_for_numbers), rounds(&self.exact));
+        if same >= STOP_AT || alike >= STOP_AT_WHATEVER_THE_NUMBERS {
+            return Some(Repeat::Stop(alike));
         }
-        let is_due = (round_ended && REMIND_AT.contains(&results)) || calls == STOP_AT;
-        is_due.then_some(Repeat::Remind(calls))
+        let is_due = (round_ended && REMIND_AT.contains(&same)) || alike == STOP_AT;
+        is_due.then_some(Repeat::Remind(alike))
+    }
+}
+
+impl Made<'_> {
+    /// Waiting for something is no circle.
+    fn counts(&self) -> bool {
+        let waits = matches!(self.name, "job_output" | "subagent_control")
+            || self.arguments["command"].as_str().is_some_and(|command| command.contains("sleep "));
+        self.name != "todo_write" && !(waits && self.elapsed > Duration::from_secs(1))
     }
 }
 
@@ -70,12 +85,42 @@ fn hash(value: impl Hash) -> u64 {
 mod tests {
     use super::*;
 
-    fn verdicts(commands: impl Iterator<Item = String>) -> Vec<(usize, Repeat)> {
+    /// Each reply is its commands and the result that they all give. Every call takes two seconds.
+    fn judged(replies: impl Iterator<Item = (Vec<String>, String)>) -> Vec<(usize, Repeat)> {
         let mut repeats = Repeats::default();
-        let record = |(index, command)| {
-            Some((index + 1, repeats.record("bash", &Value::String(command), "", Duration::ZERO)?))
+        let record = |(index, (commands, result)): (usize, (Vec<String>, String))| {
+            let calls: Vec<Value> =
+                commands.iter().map(|command| serde_json::json!({ "command": command })).collect();
+            let elapsed = Duration::from_secs(2);
+            let made =
+                calls.iter().map(|arguments| Made { name: "bash", arguments, result: &result, elapsed });
+            Some((index + 1, repeats.record(made)?))
         };
-        commands.enumerate().filter_map(record).collect()
+        replies.enumerate().filter_map(record).collect()
+    }
+
+    fn verdicts(commands: impl Iterator<Item = String>) -> Vec<(usize, Repeat)> {
+        judged(commands.map(|command| (vec![command], String::new())))
+    }
+
+    #[test]
+    fn a_reply_counts_once_however_many_calls_it_has() {
+        assert_eq!(judged([(vec!["ls".to_owned(); 20], String::new())].into_iter()), []);
+        let wide = (0..6).map(|file| format!("cat {file}")).collect::<Vec<_>>();
+        assert_eq!(
+            judged(std::iter::repeat_n((wide, String::new()), 12)).pop(),
+            Some((12, Repeat::Stop(12)))
+        );
+    }
+
+    #[test]
+    fn progress_and_waiting_are_no_cycle_but_a_changing_timing_is() {
+        let run = |command: &str, result: fn(usize) -> String| {
+            judged((0..30).map(|step| (vec![command.to_owned()], result(step)))).pop()
+        };
+        assert_eq!(run("git rebase --continue", |step| "x".repeat(step)), None);
+        assert_eq!(run("sleep 20; gh run view", |_| "pending".into()), None);
+        assert_eq!(run("make test", |step| format!("failed in {step}ms")), Some((30, Repeat::Stop(30))));
     }
 
     #[test]

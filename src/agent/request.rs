@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use super::meter::Meter;
 use super::{Agent, Event};
-use crate::deepseek::{Failure, History, Message, Model, Progress, Reply, Request, ToolCall, Usage};
+use crate::deepseek::{Failure, History, Message, Model, Progress, Reply, Request, ToolCall};
 use crate::session::{Bill, Entry, Setup, text_of};
 use crate::settings::Effort;
 use crate::tools::repair::canonical_name;
@@ -42,14 +43,15 @@ pub async fn step(agent: &Agent, cancel: &CancellationToken) -> Result<Said, Tro
         (conversation.setup.clone(), conversation.transcript.history.clone(), conversation.context_tokens())
     };
     agent.channel.emit(Event::Requested { model: model.name.clone() });
-    let began = jiff::Timestamp::now();
-    let mut stream =
-        Stream { agent, model: &model, text: Filter::default(), reasoning: String::new(), warmed: false };
+    let request = request(&model, &setup, &history, context_tokens);
+    let mut meter = Meter::start(agent, &model, Bill::STEP, &request);
+    let mut stream = Stream { agent, text: Filter::default(), reasoning: String::new(), warmed: false };
     let result = {
-        let mut relay = |progress: Progress<'_>| stream.relay(progress);
-        let reply =
-            agent.shared.client.complete(request(&model, &setup, &history, context_tokens), &mut relay);
-        cancel.run_until_cancelled(reply).await
+        let mut relay = |progress: Progress<'_>| {
+            meter.watch(progress);
+            stream.relay(progress);
+        };
+        cancel.run_until_cancelled(agent.shared.client.complete(request, &mut relay)).await
     };
     let Stream { text, reasoning, .. } = stream;
     let outcome = match result {
@@ -57,10 +59,7 @@ pub async fn step(agent: &Agent, cancel: &CancellationToken) -> Result<Said, Tro
             let usage = reply.usage;
             let said = read(agent, reply, &text, &history);
             drop(history);
-            store(agent, &said)
-                .and_then(|()| bill(agent, &model, Bill::STEP, usage, began))
-                .map(|()| said)
-                .map_err(Trouble::from)
+            store(agent, &said).and_then(|()| meter.finish(usage)).map(|()| said).map_err(Trouble::from)
         }
         Some(Err(failure)) => Err(Trouble::Service(failure)),
         None => {
@@ -83,14 +82,9 @@ pub async fn step(agent: &Agent, cancel: &CancellationToken) -> Result<Said, Tro
 
 /// A request beside the conversation, such as a summary. It is billed, but neither shown nor stored.
 pub async fn aside(agent: &Agent, purpose: &str, request: Request<'_>) -> Result<Reply, Failure> {
-    let (model, began) = (request.model, jiff::Timestamp::now());
-    let mut relay = |progress: Progress<'_>| {
-        if let Progress::Wasted(usage) = progress {
-            bill_or_warn(agent, model, purpose, Some(usage), began);
-        }
-    };
-    let reply = agent.shared.client.complete(request, &mut relay).await?;
-    bill_or_warn(agent, model, purpose, reply.usage, began);
+    let mut meter = Meter::start(agent, request.model, purpose, &request);
+    let reply = agent.shared.client.complete(request, &mut |progress| meter.watch(progress)).await?;
+    meter.finish(reply.usage).unwrap_or_else(|error| agent.channel.warn(error));
     Ok(reply)
 }
 
@@ -127,7 +121,6 @@ pub fn request<'a>(
 
 struct Stream<'a> {
     agent: &'a Agent,
-    model: &'a Model,
     text: Filter,
     reasoning: String,
     warmed: bool,
@@ -162,9 +155,7 @@ impl Stream<'_> {
                 agent.session().discard_draft();
                 Event::Retrying { cause: agent.shared.secrets.mask(cause.to_owned()), attempt, of, delay }
             }
-            Progress::Wasted(usage) => {
-                return bill_or_warn(agent, self.model, "retry", Some(usage), jiff::Timestamp::now());
-            }
+            Progress::Wasted(_) => return,
             Progress::Note(text) => return agent.channel.warn(text),
         };
         agent.channel.emit(event);
@@ -219,31 +210,4 @@ fn store(agent: &Agent, said: &Said) -> Result<()> {
     agent.log(Entry::Reply(Arc::new(message)))?;
     agent.channel.emit(Event::Replied { text, reasoning, has_calls: !said.calls.is_empty() });
     Ok(())
-}
-
-fn bill(
-    agent: &Agent,
-    model: &Model,
-    purpose: &str,
-    usage: Option<Usage>,
-    at: jiff::Timestamp,
-) -> Result<()> {
-    let Some(usage) = usage else { return Ok(()) };
-    let bill =
-        Bill { at, model: model.name.clone(), purpose: purpose.to_owned(), usage, rates: model.rates(at) };
-    agent.log(Entry::Billed(bill.clone()))?;
-    if agent.role.is_some() {
-        agent
-            .shared
-            .session
-            .lock()
-            .append(Entry::Billed(Bill { purpose: "subagent".into(), ..bill.clone() }))?;
-    }
-    agent.channel.emit(Event::Billed { model: bill.model, purpose: bill.purpose, usage, rates: bill.rates });
-    agent.report_status();
-    Ok(())
-}
-
-fn bill_or_warn(agent: &Agent, model: &Model, purpose: &str, usage: Option<Usage>, at: jiff::Timestamp) {
-    bill(agent, model, purpose, usage, at).unwrap_or_else(|error| agent.channel.warn(error));
 }

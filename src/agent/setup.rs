@@ -8,12 +8,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Answer, Options, Question, ToolSet};
 use crate::deepseek::{Model, ToolSpec, Usage, short_count};
-use crate::session::{Conversation, Entry, Setup};
+use crate::session::{Conversation, Entry, Folder, Setup};
 use crate::settings::{Effort, Settings, prompt};
 
 /// The state key of the model that the settings named when the conversation was last open.
 const CONFIGURED: &str = "configured_model";
-/// A smaller conversation is read again for a fraction of a cent.
+/// A smaller conversation is read again for a fraction of a cent, so its price is only shown.
 const WORTH_ASKING: u64 = 4_000;
 
 /// A resumed conversation keeps its model, and so its cache, unless the user has chosen another since.
@@ -28,12 +28,22 @@ pub fn starting_model(settings: &Settings, options: &Options, conversation: &Con
 
 /// Logs the setup of a new conversation, or a resumed one's change of model or effort.
 pub fn establish(agent: &Agent) -> Result<()> {
+    if agent.shared.options.only_undo {
+        return Ok(());
+    }
     let (settings, before) = (agent.settings(), agent.session().conversation.setup.clone());
+    let sources = agent.session().sources().into_iter().map(|id| Folder::new(&settings.dirs, &id));
+    agent.shared.policy.change(|rules| {
+        rules.readable.extend(sources.flat_map(|folder| [folder.spill(), folder.pictures()]))
+    });
     if agent.session().conversation.state::<String>(CONFIGURED).is_none_or(|model| model != settings.model) {
         agent.log(Entry::State { key: CONFIGURED.into(), value: settings.model.clone().into() })?;
     }
     let usual = if before.system.is_empty() { settings.effort } else { before.effort };
-    apply(agent, (*agent.model()).clone(), agent.shared.options.effort.unwrap_or(usual))
+    let (model, effort) = (agent.model(), agent.shared.options.effort.unwrap_or(usual));
+    let loss = loss(agent, &model, effort);
+    agent.session().warnings.extend(loss);
+    apply(agent, (*model).clone(), effort)
 }
 
 pub fn apply(agent: &Agent, model: Model, effort: Effort) -> Result<()> {
@@ -132,25 +142,45 @@ async fn given_or_picked(
     if !given.is_empty() {
         return Some(given.to_owned());
     }
+    if !agent.shared.options.interactive {
+        agent
+            .channel
+            .emit(super::Event::Report(format!("{title}: {current}. Choices: {}", names.join(", "))));
+        return None;
+    }
     let options = names.iter().map(|name| (name.as_str(), if name == current { "in use" } else { "" }));
     names.get(agent.channel.ask(Question::choice(title, "", options), cancel).await?.index()?).cloned()
 }
 
-async fn confirm(agent: &Agent, model: Model, effort: Effort, cancel: &CancellationToken) -> Option<Switch> {
-    let (tokens, setup) = {
-        let conversation = &agent.session().conversation;
-        (conversation.context_tokens(), conversation.setup.clone())
-    };
-    if tokens < WORTH_ASKING || (setup.model == model.name && setup.effort == effort) {
-        return Some(Switch { model, effort, in_new_conversation: false });
+/// What a change would cost, if it loses the cache.
+fn loss(agent: &Agent, model: &Model, effort: Effort) -> Option<String> {
+    let conversation = &agent.session().conversation;
+    let (tokens, setup) = (conversation.context_tokens(), &conversation.setup);
+    let is_cached = !setup.system.is_empty() && conversation.transcript.since_last_reply() > 0;
+    if !is_cached || (setup.model == model.name && setup.effort == effort) {
+        return None;
     }
     let price = |model: &Model, usage| model.rates(jiff::Timestamp::now()).map(|rates| rates.cost(&usage));
-    let switching = price(&model, Usage { uncached: tokens, ..Usage::default() });
-    let staying = price(&agent.model(), Usage { cached: tokens, ..Usage::default() });
-    let mut body =
+    let switching = price(model, Usage { uncached: tokens, ..Usage::default() });
+    let current = Model::resolve(agent.settings(), &setup.model).ok();
+    let staying = current.and_then(|model| price(&model, Usage { cached: tokens, ..Usage::default() }));
+    let mut text =
         format!("{} {} must read all {} tokens again", model.name, effort.name(), short_count(tokens));
-    body.extend(switching.map(|price| format!(": about {price}")));
-    body.extend(staying.map(|price| format!(" (staying: {price})")));
+    text.extend(switching.map(|price| format!(": about {price}")));
+    text.extend(staying.map(|price| format!(" (staying: {price})")));
+    Some(text)
+}
+
+async fn confirm(agent: &Agent, model: Model, effort: Effort, cancel: &CancellationToken) -> Option<Switch> {
+    let asks =
+        agent.shared.options.interactive && agent.session().conversation.context_tokens() >= WORTH_ASKING;
+    let body = match loss(agent, &model, effort) {
+        Some(body) if asks => body,
+        loss => {
+            loss.into_iter().for_each(|text| agent.channel.info(text));
+            return Some(Switch { model, effort, in_new_conversation: false });
+        }
+    };
     let options = [("Switch", ""), ("Switch in a new conversation", ""), ("Stay", "")];
     match agent
         .channel

@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 use super::criteria::Checks;
 use super::guards::{Guards, Reading};
 use super::parts::blocking;
-use super::repeats::{Repeat, Repeats};
+use super::repeats::{Made, Repeat, Repeats};
 use super::request::{self, Said, Trouble};
-use super::{Agent, Event, Outcome, TurnEnd, briefing, compaction, gate, hooks, intake};
+use super::{Agent, Event, Outcome, TurnEnd, briefing, compaction, criteria, gate, hooks, intake};
 use crate::deepseek::Failure;
 use crate::session::catalog;
 
@@ -41,7 +41,13 @@ pub async fn run(agent: &Arc<Agent>, cancel: &CancellationToken) -> TurnEnd {
         checks: Checks::new(agent),
         stop_hook_rounds: 0,
     };
-    let outcome = turn.work().await.err().unwrap_or(Outcome::Done);
+    let outcome = match turn.work().await {
+        // To a script or a parent agent, "done" promises an answer.
+        Err(Outcome::Done) if !agent.shared.options.interactive || agent.role.is_some() => {
+            Outcome::Failed("a hook stopped the work before there was an answer".into())
+        }
+        ended => ended.err().unwrap_or(Outcome::Done),
+    };
     if outcome == Outcome::Interrupted && turn.steps > 0 {
         agent.note("The user interrupted you here.").unwrap_or_else(|error| agent.channel.warn(error));
     }
@@ -63,9 +69,16 @@ impl Span {
         agent.inbox.take_halt();
         agent.channel.emit(Event::TurnStarted);
         let conversation = &agent.session().conversation;
+        // A headless run's first span also reports what came before it, such as the drafting of a goal.
+        let opens_run =
+            !agent.shared.options.interactive && agent.role.is_none() && agent.shared.budget.is_first_span();
         Self {
             began: Instant::now(),
-            first_bill: conversation.ledger.bills.len(),
+            first_bill: if opens_run {
+                agent.shared.budget.first_bill
+            } else {
+                conversation.ledger.bills.len()
+            },
             turn_before: conversation.last_turn,
         }
     }
@@ -79,7 +92,10 @@ impl Span {
         if agent.role.is_none() {
             catalog::touch(&agent.session()).unwrap_or_else(|error| agent.channel.warn(error));
             agent.report_status();
-            let turns: Vec<u64> = (self.turn_before + 1..=agent.session().conversation.last_turn).collect();
+            let last = agent.session().conversation.last_turn;
+            // Work with no prompt of its own, as after `/continue`, belongs to the prompt before it.
+            let first = if steps > 0 { last.min(self.turn_before + 1) } else { self.turn_before + 1 };
+            let turns: Vec<u64> = (first..=last).collect();
             let undo = agent.shared.undo.clone();
             files = blocking(move || undo.changed(&turns)).await.unwrap_or_default();
         }
@@ -98,8 +114,8 @@ impl Turn<'_> {
             if max_steps.is_some_and(|max| self.steps >= max) {
                 return Err(Outcome::Limit(format!("stopped at the limit of {} steps", self.steps)));
             }
-            agent.shared.budget.permit(agent, self.cancel).await?;
             compaction::if_due(agent, self.cancel).await?;
+            agent.shared.budget.permit(agent, self.cancel).await?;
             briefing::step(agent)?;
             let said = self.ask_model().await?;
             self.steps += 1;
@@ -120,7 +136,7 @@ impl Turn<'_> {
         let (notes, prompts) = agent.inbox.take();
         if !prompts.is_empty() {
             agent.channel.emit(Event::Queue(Vec::new()));
-            self.repeats = Repeats::default();
+            (self.repeats, self.guards) = Default::default();
         }
         if self.steps == 0 || !prompts.is_empty() {
             agent.model().require_key()?;
@@ -129,33 +145,37 @@ impl Turn<'_> {
         for note in notes.into_iter().chain(agent.jobs.take_news()) {
             agent.note(&note)?;
         }
-        // One bad prompt must not cost the user the others that were queued with it.
-        let mut refusal = Ok(());
+        // One bad prompt must not cost the user the work in hand, nor the prompts that were queued with it.
+        let mut has_work = self.steps > 0 && !agent.session().conversation.transcript.ends_with_a_reply();
+        let mut refusals = Vec::new();
         for prompt in prompts {
             let admitted = match hooks::prompt_submitted(agent, &prompt.text, self.cancel).await {
                 Ok(()) => intake::admit(agent, prompt, self.cancel).await.map_err(Outcome::from),
                 blocked => blocked,
             };
-            refusal = refusal.and(admitted);
+            has_work |= admitted.is_ok();
+            refusals.extend(admitted.err());
         }
-        refusal
+        let ends_turn = |refusal: &Outcome| !has_work || !matches!(refusal, Outcome::Failed(_));
+        let ending = refusals.iter().position(ends_turn).map(|index| refusals.remove(index));
+        refusals.iter().filter_map(Outcome::reason).for_each(|reason| agent.channel.error(reason));
+        ending.map_or(Ok(()), Err)
     }
 
     async fn ask_model(&mut self) -> Flow<Said> {
-        let (mut compacted, mut dropped) = (false, false);
+        let mut compacted = false;
         loop {
             match request::step(self.agent, self.cancel).await {
                 Ok(said) => return Ok(said),
                 Err(Trouble::Interrupted) => return Err(Outcome::Interrupted),
                 Err(Trouble::Storage(error)) => return Err(error.into()),
-                Err(Trouble::Service(Failure::ContextTooLong(_)))
+                Err(Trouble::Service(Failure::ContextTooLong(cause)))
                     if !std::mem::replace(&mut compacted, true) =>
                 {
-                    compaction::after_refusal(self.agent, self.cancel).await?;
+                    compaction::after_refusal(self.agent, cause, self.cancel).await?;
                 }
-                Err(Trouble::Service(Failure::ContentRefused(cause)))
-                    if !std::mem::replace(&mut dropped, true) =>
-                {
+                // It goes on only if there were results to drop, and so at most once.
+                Err(Trouble::Service(Failure::ContentRefused(cause))) => {
                     compaction::drop_refused(self.agent, cause, self.cancel).await?;
                 }
                 Err(Trouble::Service(failure)) => return Err(Outcome::Failed(failure.to_string())),
@@ -167,14 +187,16 @@ impl Turn<'_> {
         self.guards.reset();
         self.answer.clear();
         let finished = gate::run_all(self.agent, &said.calls, said.cut_off, self.cancel).await?;
-        let mut repeat = None;
-        for gate::Finished { call, output, elapsed, touched } in &finished {
-            repeat = self.repeats.record(&call.name, &call.arguments, &output.text, *elapsed).or(repeat);
-            for path in touched {
-                briefing::entering(self.agent, path)?;
-            }
+        for path in finished.iter().flat_map(|finished| &finished.touched) {
+            briefing::entering(self.agent, path)?;
         }
-        match repeat {
+        let made = finished.iter().map(|gate::Finished { call, output, elapsed, .. }| Made {
+            name: &call.name,
+            arguments: &call.arguments,
+            result: &output.text,
+            elapsed: *elapsed,
+        });
+        match self.repeats.record(made) {
             Some(Repeat::Stop(times)) => Err(Outcome::Failed(format!(
                 "the model made the same calls {times} times; give it a hint and go on"
             ))),
@@ -195,7 +217,13 @@ impl Turn<'_> {
         }
         match reading {
             Reading::Answer => Ok(true),
-            Reading::GiveUp(reason) => Err(Outcome::Failed(reason.into())),
+            Reading::GiveUp(reason) if said.cut_off || said.text.trim().is_empty() => {
+                Err(Outcome::Failed(reason.into()))
+            }
+            Reading::GiveUp(reason) => Err(Outcome::Failed(format!(
+                "{reason}. Its last words: {}",
+                compaction::ends(said.text.trim(), 600)
+            ))),
             Reading::Nudge(name, text) => {
                 self.agent.channel.emit(Event::Absorbed(name));
                 self.agent.note(text)?;
@@ -207,16 +235,25 @@ impl Turn<'_> {
     /// The model has answered. Whatever objects to ending here puts its reason in the inbox.
     async fn may_end(&mut self) -> Flow<bool> {
         let (agent, cancel) = (self.agent, self.cancel);
-        if !agent.shared.options.interactive {
+        // Work that a subagent still has in hand can be neither reported nor checked.
+        if !agent.shared.options.interactive || criteria::any(agent) {
             agent.subagents.wait_for_one(agent, cancel).await;
         }
-        if !agent.inbox.has_work() {
+        if !agent.inbox.has_work() && !agent.inbox.is_halted() {
             hooks::stopping(agent, &self.answer, &mut self.stop_hook_rounds, cancel).await;
         }
-        if !agent.inbox.has_work() && !agent.inbox.is_halted() && !cancel.is_cancelled() {
-            self.checks.run(agent, cancel).await?;
+        match agent.inbox.take_halt() {
+            _ if cancel.is_cancelled() => return Err(Outcome::Interrupted),
+            Some(Outcome::Done) => return self.checks.last(agent, cancel).await.map(|()| true),
+            Some(outcome) => return Err(outcome),
+            None if agent.inbox.has_work() => {}
+            None => {
+                if let Some(lack) = self.checks.run(agent, cancel).await? {
+                    agent.inbox.add_urgent_note(lack);
+                }
+            }
         }
-        if agent.inbox.has_work() && !agent.inbox.is_halted() {
+        if agent.inbox.has_work() {
             self.guards.reset();
             self.answer.clear();
             return Ok(false);

@@ -6,17 +6,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::criteria::Checks;
 use super::turn::Span;
 use super::{Agent, Event, Outcome, Piped, Prompt, gate, hooks, intake};
-use crate::tools::script::{runs, workflows};
+use crate::tools::script::{NO_WORKFLOWS, runs, workflows};
 
 pub fn report(agent: &Agent) -> String {
     let names: Vec<String> = workflows(&agent.settings().dirs).into_keys().collect();
-    if names.is_empty() {
-        "No workflows. Put one in .deepcode/workflows/NAME.js.".into()
-    } else {
-        names.join("\n")
-    }
+    if names.is_empty() { NO_WORKFLOWS.into() } else { names.join("\n") }
 }
 
 pub async fn run(agent: &Arc<Agent>, typed: &str, cancel: &CancellationToken) -> Result<()> {
@@ -34,13 +31,19 @@ pub async fn run(agent: &Arc<Agent>, typed: &str, cancel: &CancellationToken) ->
         ))?;
         anyhow::Ok(output)
     };
-    let (outcome, answer) = match ran.await {
+    let (outcome, answer) = match (ran.await, agent.inbox.take_halt()) {
         _ if cancel.is_cancelled() => (Outcome::Interrupted, String::new()),
-        Ok(output) if output.failed => {
-            (Outcome::Failed(output.text.trim_start_matches("Error: ").into()), String::new())
+        (_, Some(halt)) if halt != Outcome::Done => (halt, String::new()),
+        (Ok(output), _) if output.failed => {
+            let reason = output.text.trim_start_matches("Error: ").to_owned();
+            let at_limit = agent.shared.budget.check(agent).is_err();
+            (if at_limit { Outcome::Limit(reason) } else { Outcome::Failed(reason) }, String::new())
         }
-        Ok(output) => (Outcome::Done, output.text),
-        Err(error) => (error.into(), String::new()),
+        (Ok(output), _) if agent.shared.options.interactive => (Outcome::Done, output.text),
+        (Ok(output), _) => {
+            (Checks::new(agent).last(agent, cancel).await.err().unwrap_or(Outcome::Done), output.text)
+        }
+        (Err(error), _) => (error.into(), String::new()),
     };
     agent.channel.emit(Event::Text(answer.clone()));
     agent.channel.emit(Event::Replied { text: answer.clone(), reasoning: String::new(), has_calls: false });

@@ -17,7 +17,6 @@ use crate::settings::{self, Dirs, Mode, Settings, read_text};
 use crate::workspace::{printable, process};
 
 const HEADLESS_STEPS: u32 = 500;
-const LONGEST_RUBRIC: usize = 12_000;
 
 pub async fn run(flags: Flags) -> Result<ExitCode> {
     ensure!(
@@ -118,11 +117,7 @@ fn rubric(given: &str) -> Result<String> {
         Some(path) => read_text(path.as_ref()).with_context(|| format!("cannot read the rubric {path}"))?,
         None => given.to_owned(),
     };
-    ensure!(
-        (1..=LONGEST_RUBRIC).contains(&text.trim().chars().count()),
-        Misuse(format!("a rubric has 1 to {LONGEST_RUBRIC} characters"))
-    );
-    Ok(text.trim().to_owned())
+    crate::agent::checked_rubric(&text).map_err(|error| Misuse(error.to_string()).into())
 }
 
 fn prompt(flags: &Flags, text: Option<String>, piped: Option<String>) -> Result<Option<Prompt>> {

@@ -119,6 +119,9 @@ fn list(dirs: &Dirs, options: &List, invocation: &Invocation) -> Result<()> {
     let there = options.cwd.as_deref().map(|cwd| Dirs::find(Some(cwd))).transpose()?;
     let project = &there.as_ref().unwrap_or(dirs).project;
     let mut threads = catalog::list(dirs, (!options.all).then_some(project))?;
+    for fault in catalog::unreadable(dirs, (!options.all).then_some(project)) {
+        let _ = writeln!(std::io::stderr(), "warning: {}", printable(&fault));
+    }
     threads.retain(|thread| {
         options.agent.as_deref().is_none_or(|agent| thread.agent.as_deref().unwrap_or("agent") == agent)
             && (options.branch.is_none() || thread.branch == options.branch)

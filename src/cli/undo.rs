@@ -72,7 +72,12 @@ async fn with_engine(
     let settings =
         Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
     let cwd = settings.dirs.cwd.clone();
-    let options = Options { opening: Opening::Resume(target.thread.clone()), ..Options::default() };
+    let options = Options {
+        opening: Opening::Resume(target.thread.clone()),
+        only_undo: true,
+        no_mcp: true,
+        ..Options::default()
+    };
     let (engine, mut events) = Engine::start(settings, options).await?;
     let done = work(&engine, &cwd).await;
     engine.close().await;

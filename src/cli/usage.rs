@@ -43,14 +43,14 @@ pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     for (thread, folder) in catalog::everything(&Dirs::find(None)?) {
         for bill in bills_in(&folder.log()).unwrap_or_default().into_iter().filter(|bill| is_wanted(bill.at))
         {
-            report.total.add(bill.usage, bill.rates);
+            bill.add_to(&mut report.total);
             for grouping in &args.by {
                 let (title, key) = match grouping {
                     Grouping::Day => ("day", zone.to_datetime(bill.at).date().to_string()),
                     Grouping::Project => ("project", thread.project.display().to_string()),
                     Grouping::Model => ("model", bill.model.clone()),
                 };
-                report.groups.entry(title).or_default().entry(key).or_default().add(bill.usage, bill.rates);
+                bill.add_to(report.groups.entry(title).or_default().entry(key).or_default());
             }
         }
     }

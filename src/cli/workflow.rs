@@ -8,7 +8,7 @@ use super::flags::Flags;
 use super::launch;
 use crate::headless::Task;
 use crate::settings::{Dirs, Mode};
-use crate::tools::script::{RunSummary, runs, workflows};
+use crate::tools::script::{NO_WORKFLOWS, RunSummary, runs, workflows};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -68,7 +68,7 @@ fn list(flags: &Flags) -> Result<ExitCode> {
         )
     };
     let text = || match workflows.is_empty() && runs.is_empty() {
-        true => "No workflows. Put one in .deepcode/workflows/NAME.js.".into(),
+        true => NO_WORKFLOWS.into(),
         false => workflows
             .iter()
             .map(|(name, path)| format!("{name}  {}\n", path.display()))

@@ -78,6 +78,8 @@ pub struct Spend {
     pub cost: Vec<Money>,
     /// Tokens, in and out, whose price is unknown.
     pub unpriced_tokens: u64,
+    /// Those of the requests whose tokens the host did not report.
+    pub estimated_requests: u64,
 }
 
 impl Spend {
@@ -109,7 +111,7 @@ impl std::fmt::Display for Spend {
         if self.unpriced_tokens > 0 || parts.is_empty() {
             parts.push(format!("{} tokens", short_count(self.unpriced_tokens)));
         }
-        f.write_str(&parts.join(" + "))
+        write!(f, "{}{}", if self.estimated_requests > 0 { "~" } else { "" }, parts.join(" + "))
     }
 }
 

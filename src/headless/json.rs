@@ -14,6 +14,8 @@ pub struct Summary {
     model: String,
     reasoning: String,
     reports: Vec<String>,
+    /// For a command that starts no turn, such as `/compact`.
+    spend: Spend,
     absorbed: BTreeMap<&'static str, u32>,
 }
 
@@ -23,6 +25,7 @@ impl Summary {
             Event::Opened(opened) => self.session_id.clone_from(&opened.id),
             Event::Status(status) => self.model.clone_from(&status.model),
             Event::Replied { reasoning, has_calls: false, .. } => self.reasoning.clone_from(reasoning),
+            Event::Billed { usage, rates, .. } => self.spend.add(*usage, *rates),
             Event::Report(text) => self.reports.push(text.clone()),
             Event::Absorbed(name) => *self.absorbed.entry(name).or_default() += 1,
             Event::Subagent { event, .. } if matches!(**event, Event::Absorbed(_)) => self.take(event),
@@ -50,7 +53,7 @@ impl Summary {
             "steps": end.map_or(0, |end| end.steps),
             "duration_ms": end.map_or(0, |end| end.elapsed.as_millis() as u64),
             "files_changed": files,
-            "usage": end.map_or(&Spend::default(), |end| &end.spend),
+            "usage": end.map_or(&self.spend, |end| &end.spend),
             "absorbed": self.absorbed,
         })
     }

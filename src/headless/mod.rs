@@ -69,7 +69,7 @@ pub async fn run(engine: Engine, mut events: UnboundedReceiver<Event>, run: Run)
             }
             ended = &mut work => break (ended?, None),
             event = events.recv() => {
-                let Some(event) = event else { break (Outcome::Failed("the engine stopped unexpectedly".into()), None) };
+                let Some(event) = event.filter(|event| !matches!(event, Event::Closed)) else { break (Outcome::Failed("the engine stopped unexpectedly".into()), None) };
                 observe.iter_mut().for_each(|observe| observe(&event));
                 broken = output.take(&event);
                 match event {

@@ -69,7 +69,7 @@ impl Progress {
         if let Some(reason) = outcome.reason() {
             say(&format!("deepcode: {reason}"));
         }
-        if let Some(end) = end.filter(|end| !self.quiet && end.steps > 0) {
+        if let Some(end) = end.filter(|end| !self.quiet && (end.steps > 0 || end.spend.requests > 0)) {
             let cache = end
                 .spend
                 .cache_rate()

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::conversation::title_of;
+pub use super::import::unreadable;
 use super::log::Log;
 use super::{Conversation, Folder, Session, import, index, read_entries};
 use crate::settings::{Dirs, read_text};
@@ -108,15 +109,17 @@ pub fn everything(dirs: &Dirs) -> Vec<(Thread, Folder)> {
 /// This project's conversation whose id starts with `wanted`, or its latest.
 pub fn look_up(dirs: &Dirs, wanted: Option<&str>) -> Result<Thread> {
     let mut threads = list(dirs, Some(&dirs.project))?.into_iter();
+    let faults = || unreadable(dirs, Some(&dirs.project)).into_iter();
+    let explained = |error: anyhow::Error| faults().fold(error, anyhow::Error::context);
     let Some(wanted) = wanted.map(|id| id.trim().to_ascii_lowercase()) else {
-        return threads.next().context("this project has no conversation yet");
+        return threads.next().context("this project has no conversation yet").map_err(explained);
     };
     ensure!(!wanted.is_empty(), "the id is empty; `deepcode threads list` shows the ids");
     let mut matching = threads.filter(|thread| thread.id.starts_with(&wanted));
     match (matching.next(), matching.next()) {
         (Some(thread), None) => Ok(thread),
         (Some(_), Some(_)) => bail!("several conversations start with {wanted}; give more of the id"),
-        _ => bail!(NotFound(wanted)),
+        _ => Err(explained(NotFound(wanted).into())),
     }
 }
 

@@ -72,8 +72,8 @@ impl Conversation {
                 self.setup = setup;
             }
             Entry::State { key, value } => drop(self.state.insert(key, value)),
-            Entry::Billed(Bill { purpose, usage, .. }) => {
-                if purpose == Bill::STEP && usage.input() > 0 {
+            Entry::Billed(Bill { purpose, usage, estimated, .. }) => {
+                if purpose == Bill::STEP && !estimated && usage.input() > 0 {
                     let measured = usage.input().saturating_add(usage.output);
                     self.setup_tokens = self.setup_tokens.min(measured);
                     self.transcript.tokens = measured - self.setup_tokens;

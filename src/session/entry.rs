@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::deepseek::{Message, Rates, ToolSpec, Usage};
+use crate::deepseek::{Message, Rates, Spend, ToolSpec, Usage};
 use crate::settings::Effort;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -46,7 +46,7 @@ pub enum Entry {
         keep: usize,
         reason: String,
     },
-    /// What follows the last reply was refused by the service, and is no longer sent.
+    /// The service refused what follows the last reply. Its results are no longer sent or, with none left, its text.
     Dropped {
         reason: String,
     },
@@ -96,11 +96,19 @@ pub struct Bill {
     pub purpose: String,
     pub usage: Usage,
     pub rates: Option<Rates>,
+    /// The host reported no usage, as for a reply that was interrupted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 impl Bill {
     /// A request of the conversation itself.
     pub const STEP: &str = "step";
+
+    pub fn add_to(&self, spend: &mut Spend) {
+        spend.add(self.usage, self.rates);
+        spend.estimated_requests += u64::from(self.estimated);
+    }
 }
 
 impl Entry {

@@ -17,6 +17,8 @@ use super::{Entry, FORMAT_VERSION, Folder, Header};
 use crate::deepseek::{Message, ToolCall};
 use crate::settings::Dirs;
 
+const INDEX: &str = "sessions-index.json";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Index {
@@ -38,12 +40,31 @@ struct Listed {
 
 /// The conversations that Deep Code had in `project`, or in any.
 pub(super) fn list(dirs: &Dirs, project: Option<&Path>) -> Vec<Thread> {
+    let threads = folders(dirs, project).filter_map(|folder| listed_in(&folder)).flatten();
+    threads.filter(|thread| project.is_none_or(|path| thread.project == path)).collect()
+}
+
+/// A line for each index that cannot be read. Only an index says whose conversations lie beside it.
+pub fn unreadable(dirs: &Dirs, project: Option<&Path>) -> Vec<String> {
+    let fault = |folder: PathBuf| {
+        let (path, error) = (folder.join(INDEX), index_of(&folder).err()?);
+        path.exists().then(|| {
+            format!("Deep Code's conversations are left out until {} is mended: {error:#}", path.display())
+        })
+    };
+    folders(dirs, project).filter_map(fault).collect()
+}
+
+fn folders(dirs: &Dirs, project: Option<&Path>) -> impl Iterator<Item = PathBuf> {
     let folders = fs::read_dir(dirs.config.join("projects")).into_iter().flatten().flatten();
-    let may_belong = |folder: &fs::DirEntry| {
+    let may_belong = move |folder: &fs::DirEntry| {
         project.is_none_or(|path| may_hold(&folder.file_name().to_string_lossy(), path))
     };
-    let threads = folders.filter(may_belong).filter_map(|folder| listed_in(&folder.path())).flatten();
-    threads.filter(|thread| project.is_none_or(|path| thread.project == path)).collect()
+    folders.filter(may_belong).map(|folder| folder.path())
+}
+
+fn index_of(folder: &Path) -> Result<Index> {
+    Ok(serde_json::from_str(&read(&folder.join(INDEX))?)?)
 }
 
 /// Whether a folder of this name can be that of `project` or of a folder in it. Deep Code names it
@@ -56,7 +77,7 @@ fn may_hold(name: &str, project: &Path) -> bool {
 }
 
 fn listed_in(folder: &Path) -> Option<Vec<Thread>> {
-    let index: Index = serde_json::from_str(&read(&folder.join("sessions-index.json")).ok()?).ok()?;
+    let index = index_of(folder).ok()?;
     // Deep Code's project is the folder that it started in; ours is the repository around that.
     let project =
         Dirs::find(Some(&index.original_path)).map_or(index.original_path.clone(), |dirs| dirs.project);

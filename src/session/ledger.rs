@@ -41,10 +41,13 @@ impl Ledger {
             Entry::Undone { conversation: true, .. } => self.broken_by = Some("undo".into()),
             Entry::Billed(bill) => {
                 if bill.purpose == Bill::STEP {
-                    self.look_for_loss(bill);
-                    self.last_step = Some(self.bills.len());
+                    let known = self.broken_by.take();
+                    if !bill.estimated {
+                        self.look_for_loss(bill, known);
+                    }
+                    self.last_step = Some(self.bills.len()).filter(|_| !bill.estimated);
                 }
-                self.spend.add(bill.usage, bill.rates);
+                bill.add_to(&mut self.spend);
                 self.bills.push(bill.clone());
             }
             _ => {}
@@ -54,12 +57,16 @@ impl Ledger {
     /// The total of the bills from this index on.
     pub fn since(&self, index: usize) -> Spend {
         let mut spend = Spend::default();
-        self.bills.iter().skip(index).for_each(|bill| spend.add(bill.usage, bill.rates));
+        self.bills.iter().skip(index).for_each(|bill| bill.add_to(&mut spend));
         spend
     }
 
-    fn look_for_loss(&mut self, bill: &Bill) {
-        let known = self.broken_by.take();
+    /// Whether the next step is known to miss the cache.
+    pub fn has_lost_cache(&self) -> bool {
+        self.broken_by.is_some()
+    }
+
+    fn look_for_loss(&mut self, bill: &Bill, known: Option<String>) {
         let Some(previous) = self.last_step.map(|index| &self.bills[index]) else { return };
         let tokens = previous.usage.input().min(bill.usage.input()).saturating_sub(bill.usage.cached);
         // A host that has never reported a hit has no cache to lose.

@@ -12,6 +12,8 @@ use super::{Conversation, Entry, FORMAT_VERSION, Header, read_entries};
 use crate::deepseek::Message;
 use crate::settings::Dirs;
 
+const SOURCES: &str = "forked_from";
+
 #[derive(Clone, Debug)]
 pub struct Folder(pub PathBuf);
 
@@ -98,11 +100,19 @@ impl Session {
         session.append_all(
             entries.into_iter().filter(|e| !matches!(e, Entry::Header(_) | Entry::Billed(_))).collect(),
         )?;
+        let mut sources = session.sources();
+        sources.push(source_id.to_owned());
+        session.append(Entry::State { key: SOURCES.into(), value: sources.into() })?;
         for part in [Folder::pictures, Folder::undo] {
             copy_folder(&part(&source), &part(&session.folder))
                 .context("cannot copy the conversation's files")?;
         }
         Ok(session)
+    }
+
+    /// The ids of the conversations that it was forked from, whose files its messages may name.
+    pub fn sources(&self) -> Vec<String> {
+        self.conversation.state(SOURCES).unwrap_or_default()
     }
 
     /// An empty log beside this one, which shares its pictures and output.
@@ -190,8 +200,7 @@ impl Session {
 
     fn recover_draft(&mut self) -> Result<()> {
         let Ok(bytes) = fs::read(self.draft_path()) else { return Ok(()) };
-        let transcript = &self.conversation.transcript;
-        let was_stored = transcript.since_last_reply() == transcript.history.messages().len();
+        let was_stored = self.conversation.transcript.ends_with_a_reply();
         if !was_stored && !bytes.is_empty() {
             let text = String::from_utf8_lossy(&bytes).into_owned();
             let reply = Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };

@@ -23,6 +23,7 @@ pub struct Transcript {
     pictures: PathBuf,
     notes: HashMap<String, Arc<Message>>,
     open: Vec<OpenCall>,
+    dropped: Vec<Arc<Message>>,
 }
 
 #[derive(Clone)]
@@ -35,7 +36,7 @@ struct OpenCall {
 impl Transcript {
     pub fn new(pictures: PathBuf) -> Self {
         let history = History::new(pictures.clone());
-        Self { history, tokens: 0, pictures, notes: HashMap::new(), open: Vec::new() }
+        Self { history, tokens: 0, pictures, notes: HashMap::new(), open: Vec::new(), dropped: Vec::new() }
     }
 
     pub fn cleared(&self) -> Self {
@@ -62,8 +63,19 @@ impl Transcript {
             }
             Entry::Dropped { .. } => {
                 self.close_calls();
-                let (kept, refused) = self.history.messages().split_at(self.since_last_reply());
-                self.replace(kept.iter().cloned().chain(refused.iter().map(|m| stand_in(m))).collect());
+                let (start, only_results) = (self.since_last_reply(), self.has_results_to_drop());
+                let mut messages = self.history.messages().to_vec();
+                for message in &mut messages[start..] {
+                    match **message {
+                        Message::Tool { .. } => *message = stand_in(message),
+                        _ if only_results => {}
+                        _ => {
+                            let stand_in = stand_in(message);
+                            self.dropped.push(std::mem::replace(message, stand_in));
+                        }
+                    }
+                }
+                self.replace(messages);
             }
             _ => {}
         }
@@ -82,6 +94,20 @@ impl Transcript {
     pub fn since_last_reply(&self) -> usize {
         let last = self.history.messages().iter().rposition(|m| matches!(**m, Message::Assistant { .. }));
         last.map_or(0, |index| index + 1)
+    }
+
+    /// Results are dropped first, so that the user's words go only if they are what the service refuses.
+    pub fn has_results_to_drop(&self) -> bool {
+        let latest = &self.history.messages()[self.since_last_reply()..];
+        latest.iter().any(|message| matches!(&**message, Message::Tool { text, .. } if text != REFUSED))
+    }
+
+    pub fn was_dropped(&self, message: &Arc<Message>) -> bool {
+        self.dropped.iter().any(|dropped| Arc::ptr_eq(dropped, message))
+    }
+
+    pub fn ends_with_a_reply(&self) -> bool {
+        self.since_last_reply() == self.history.messages().len()
     }
 
     /// The ids of the last reply's calls that have no result yet.
@@ -109,7 +135,8 @@ impl Transcript {
         }
     }
 
-    fn close_calls(&mut self) {
+    /// Answers the calls that a crash left open.
+    pub fn close_calls(&mut self) {
         for OpenCall { id, started, result } in std::mem::take(&mut self.open) {
             let text = if started { INTERRUPTED } else { NEVER_RAN };
             let missing = || Arc::new(Message::Tool { call_id: id, text: text.into(), pictures: Vec::new() });
@@ -125,7 +152,7 @@ impl Transcript {
     fn replace(&mut self, messages: Vec<Arc<Message>>) {
         let mut notes = std::mem::take(&mut self.notes);
         notes.retain(|_, note| messages.iter().any(|message| Arc::ptr_eq(message, note)));
-        *self = Self { notes, ..self.cleared() };
+        *self = Self { notes, dropped: std::mem::take(&mut self.dropped), ..self.cleared() };
         messages.into_iter().for_each(|message| self.push(message));
     }
 }

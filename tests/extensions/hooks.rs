@@ -212,8 +212,27 @@ fn a_blocked_prompt_is_never_sent() {
 fn continue_false_ends_the_turn() {
     let stage = stage_with(&[("PostToolUse", "", r#"echo '{"continue": false, "stopReason": "enough"}'"#)]);
     stage.script([bash("echo hi")]);
-    assert_holds(&briefing(&stage, &["-y"]).1.err, &["enough"], &[]);
-    assert_eq!(stage.requests().len(), 1);
+    let run = stage.run(["-y", "-n", "task"]);
+    assert_holds(&run.err, &["enough", "before there was an answer"], &[]);
+    assert_eq!((run.code, stage.requests().len()), (1, 1));
+}
+
+#[test]
+fn a_stop_hook_cannot_skip_verify() {
+    let stage = stage_with(&[("Stop", "", r#"echo '{"continue": false}'"#)]);
+    assert_eq!(stage.run(["--verify", "false", "-n", "task"]).code, 3);
+    stage.run(["--verify", "true", "-n", "task"]).success();
+}
+
+#[test]
+fn a_slash_command_waits_for_session_start_and_undo_runs_no_hook() {
+    let stage = stage_with(&[("SessionStart", "", "sleep 0.3; echo prepared >> log")]);
+    stage.put(".deepcode/workflows/show.js", "return tools.bash({command: 'cat log'})");
+    assert_eq!(stage.run(["workflow", "run", "show", "-y"]).success().out, "prepared\n");
+    stage.put_home(".deepcode/hooks.json", file(&[("SessionEnd", "", "echo ended >> log")]));
+    stage.run(["undo"]).success();
+    stage.run(["redo"]).success();
+    assert_eq!(stage.get("log"), b"prepared\n");
 }
 
 #[test]

@@ -25,15 +25,18 @@ pub fn verify(agent: &Agent, command: &str) -> Result<()> {
     Ok(())
 }
 
+/// The text as it is graded, if it can be a rubric.
+pub fn checked_rubric(text: &str) -> Result<String> {
+    let count = text.trim().chars().count();
+    ensure!(
+        (1..=LONGEST_RUBRIC).contains(&count),
+        "a rubric has 1 to {LONGEST_RUBRIC} characters, not {count}"
+    );
+    Ok(text.trim().to_owned())
+}
+
 pub fn rubric(agent: &Agent, arguments: &str) -> Result<()> {
-    let checked = |text: &str| {
-        ensure!(!text.trim().is_empty(), "the rubric is empty");
-        ensure!(
-            text.chars().count() <= LONGEST_RUBRIC,
-            "the rubric is over {LONGEST_RUBRIC} characters; shorten it"
-        );
-        Ok(Some(text.trim().to_owned()))
-    };
+    let checked = |text: &str| checked_rubric(text).map(Some);
     let mut criteria = Criteria::stored(agent);
     match first_word(arguments) {
         ("" | "show", "") => {}

@@ -67,6 +67,7 @@ pub async fn gaps(
                 unmet.map(|c| format!("- {}: {}", c.name, c.gap.as_deref().unwrap_or("not met"))).collect();
             return Ok(lines.join("\n"));
         }
+        agent.shared.budget.check(agent)?;
         report = output.text;
     }
     Err(Outcome::Unmet(format!("the answer could not be graded; the grader said: {}", ends(&report, 400))))

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-pub use self::commands::{goal, rubric, verify};
+pub use self::commands::{checked_rubric, goal, rubric, verify};
 use super::turn::Flow;
 use super::{Agent, Outcome, gate};
 use crate::extensions::Note;
@@ -88,6 +88,12 @@ pub fn active_goal(conversation: &Conversation) -> Option<String> {
         .map(|goal| goal.objective)
 }
 
+/// Whether an answer will be checked at all.
+pub fn any(agent: &Agent) -> bool {
+    let criteria = Criteria::in_force(agent);
+    criteria.verify.is_some() || criteria.to_grade().is_some()
+}
+
 pub fn block_goal(agent: &Agent, reason: &str) -> Result<()> {
     agent.channel.warn(format!("The goal is blocked: {reason}. /goal resume takes it up again."));
     Criteria::change(agent, |criteria| {
@@ -134,8 +140,13 @@ impl Checks {
         Self { had_goal: Criteria::in_force(agent).goal.is_some(), ..Self::default() }
     }
 
-    /// What is lacking goes to the agent's inbox.
-    pub async fn run(&mut self, agent: &Arc<Agent>, cancel: &CancellationToken) -> Flow {
+    /// For work that cannot be sent back.
+    pub async fn last(&mut self, agent: &Arc<Agent>, cancel: &CancellationToken) -> Flow {
+        self.run(agent, cancel).await?.map_or(Ok(()), |lack| Err(Outcome::Unmet(lack)))
+    }
+
+    /// What is lacking, for the model.
+    pub async fn run(&mut self, agent: &Arc<Agent>, cancel: &CancellationToken) -> Flow<Option<String>> {
         let criteria = Criteria::in_force(agent);
         if let Some(reason) =
             Criteria::stored(agent).goal.and_then(|goal| goal.paused).filter(|_| self.had_goal)
@@ -149,12 +160,11 @@ impl Checks {
             if self.verifications >= VERIFY_ROUNDS {
                 return Err(Outcome::Unmet(format!("`{command}` still fails after {VERIFY_ROUNDS} answers")));
             }
-            agent.inbox.add_urgent_note(format!(
+            return Ok(Some(format!(
                 "The work is not done: `{command}` fails. Fix the cause, not the check.\n\n{output}"
-            ));
-            return Ok(());
+            )));
         }
-        let Some(rubric) = criteria.to_grade() else { return Ok(()) };
+        let Some(rubric) = criteria.to_grade() else { return Ok(None) };
         let gaps = grader::gaps(agent, &rubric, criteria.model.clone(), cancel).await?;
         self.gradings += 1;
         let rounds = criteria.max_iterations.unwrap_or(if criteria.goal.is_some() {
@@ -164,10 +174,7 @@ impl Checks {
         });
         if !gaps.is_empty() && self.gradings < rounds {
             agent.channel.warn(format!("Not met yet:\n{gaps}"));
-            agent
-                .inbox
-                .add_urgent_note(format!("A grader found these criteria unmet. Close the gaps.\n{gaps}"));
-            return Ok(());
+            return Ok(Some(format!("A grader found these criteria unmet. Close the gaps.\n{gaps}")));
         }
         Criteria::change(agent, |stored| {
             stored.next_rubric = None;
@@ -184,7 +191,7 @@ impl Checks {
         } else {
             "The criteria are met."
         });
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::agent::parts::blocking;
 use crate::agent::{Agent, Call, Event};
@@ -16,7 +16,7 @@ use crate::undo::{Change, Ticket};
 
 #[derive(Default)]
 pub struct Snapshots {
-    comparing: Mutex<Vec<JoinHandle<()>>>,
+    comparing: TaskTracker,
     /// Open for as long as a background job may be writing.
     for_jobs: Arc<Mutex<Option<Ticket>>>,
 }
@@ -70,7 +70,7 @@ impl Snapshots {
         let Some(ticket) = ticket else { return };
         let (undo, channel, id) = (agent.shared.undo.clone(), agent.channel.clone(), call_id.to_owned());
         let (for_jobs, job) = (self.for_jobs.clone(), agent.jobs.any_running().then(|| job_change(agent)));
-        self.comparing.lock().push(tokio::task::spawn_blocking(move || {
+        self.comparing.spawn_blocking(move || {
             // Opened before the call's ticket closes, so that nothing a job writes falls between the two.
             if let Some(job) = job.filter(|_| for_jobs.lock().is_none()) {
                 let ticket = undo.before(job).ok();
@@ -81,7 +81,7 @@ impl Snapshots {
                 Ok(paths) => channel.emit(Event::FilesChanged { id, paths }),
                 Err(error) => channel.warn(error.context("this change may not be undoable")),
             }
-        }));
+        });
     }
 
     /// Waits until every finished call is recorded, and the jobs too once all have ended.
@@ -92,9 +92,10 @@ impl Snapshots {
         self.wait().await;
     }
 
+    /// Several may wait at once, and one may give up, without hiding a comparison from the others.
     async fn wait(&self) {
-        let comparing = std::mem::take(&mut *self.comparing.lock());
-        futures_util::future::join_all(comparing).await;
+        self.comparing.close();
+        self.comparing.wait().await;
     }
 }
 

@@ -75,10 +75,11 @@ async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> 
     let (settings, id) = (parent.settings(), format!("agent-{:06x}", fastrand::u32(..1 << 24)));
     role.id.clone_from(&id);
     // Another model would lose the cache that a fork is for.
-    let model = match role.model.as_deref().filter(|_| !fork) {
-        None | Some("inherit" | "sonnet" | "opus") => (*parent.model()).clone(),
-        Some("fast" | "flash" | "haiku") => parent.model().fast(settings),
-        Some(name) => Model::resolve(settings, name)?,
+    let wanted = role.model.as_deref().filter(|_| !fork).unwrap_or_default();
+    let model = match &*wanted.to_lowercase() {
+        "" | "inherit" | "sonnet" | "opus" => (*parent.model()).clone(),
+        "fast" | "flash" | "haiku" => parent.model().fast(settings),
+        _ => Model::resolve(settings, wanted)?,
     };
     let mut session = parent.session().for_subagent(&id)?;
     let inherited = parent.session().conversation.setup.clone();
@@ -120,7 +121,8 @@ async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> 
             inherited.system.clone()
         };
         let mut tools = setup::declared(&agent, &model);
-        tools.retain(|tool| role.permit(&tool.name).is_ok());
+        let names_mcp = role.tools.iter().flatten().any(|name| name.starts_with("mcp"));
+        tools.retain(|tool| role.permit(&tool.name).is_ok() || (tool.name == "use_tool" && names_mcp));
         agent.log(Entry::Setup(Arc::new(Setup {
             model: model.name.clone(),
             effort: inherited.effort,

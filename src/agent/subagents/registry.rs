@@ -111,14 +111,18 @@ impl Subagents {
         }
     }
 
-    /// With nobody to come back later, a run does not end while a report is still owed.
+    /// Returns when a report that is still owed arrives, or other work does.
     pub async fn wait_for_one(&self, parent: &Agent, cancel: &CancellationToken) {
         let running = self.running();
         if !running.is_empty() && !parent.inbox.has_work() {
             let _waiting = parent.channel.waiting("waiting for subagents");
             let first =
                 futures_util::future::select_all(running.iter().map(|ended| Box::pin(ended.cancelled())));
-            cancel.run_until_cancelled(first).await;
+            tokio::select! {
+                _ = first => {}
+                () = parent.inbox.wait_for_work() => {}
+                () = cancel.cancelled() => {}
+            }
         }
     }
 

@@ -52,12 +52,13 @@ impl Limits {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
     model: Option<String>,
+    #[serde(alias = "allowedtools", alias = "allowed-tools", alias = "allowed_tools")]
     tools: Option<Names>,
+    #[serde(alias = "disallowedtools", alias = "disallowed-tools")]
     disallowed_tools: Option<Names>,
 }
 
@@ -69,12 +70,17 @@ enum Names {
 }
 
 impl Names {
-    fn canonical(self) -> Vec<String> {
+    fn canonical(self) -> Result<Vec<String>> {
         let text = match self {
             Self::List(names) => names.join(","),
             Self::Text(text) => text,
         };
-        text.split([',', '，', ' ', '[', ']']).filter(|name| !name.is_empty()).map(canonical_name).collect()
+        ensure!(
+            !text.contains('('),
+            "it takes whole tools, not `{text}`; put such a rule under \"permissions\" in the settings"
+        );
+        let names = text.split(|c: char| c.is_whitespace() || ",，、;[]".contains(c));
+        Ok(names.filter(|name| !name.is_empty()).map(canonical_name).collect())
     }
 }
 
@@ -124,7 +130,7 @@ impl Role {
         Ok(())
     }
 
-    pub(super) fn briefing(&self, dirs: &Dirs, with_instructions: bool) -> Result<String> {
+    pub fn briefing(&self, dirs: &Dirs, with_instructions: bool) -> Result<String> {
         let general = prompt!(dirs, "subagents/general.md")?;
         Ok(if with_instructions { format!("{general}\n\n{}", self.instructions) } else { general })
     }
@@ -191,8 +197,8 @@ fn parse(text: &str, default_name: &str) -> Result<Role> {
         instructions: body.trim().to_owned(),
         is_custom: true,
         model: matter.model,
-        tools: matter.tools.map(Names::canonical),
-        barred_tools: matter.disallowed_tools.map(Names::canonical).unwrap_or_default(),
+        tools: matter.tools.map(Names::canonical).transpose()?,
+        barred_tools: matter.disallowed_tools.map(Names::canonical).transpose()?.unwrap_or_default(),
         ..Role::default()
     })
 }

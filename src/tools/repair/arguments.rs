@@ -108,7 +108,8 @@ impl Fitter<'_> {
                     serde_json::from_str(self.source).unwrap_or_default();
                 let same =
                     |raw: &&RawValue| serde_json::from_str::<Value>(raw.get()).is_ok_and(|v| v == other);
-                let text = written.get(field).copied().or_else(|| written.values().copied().find(same));
+                let text =
+                    written.get(field).copied().filter(same).or_else(|| written.values().copied().find(same));
                 self.repairs.push("unquoted string");
                 match text {
                     Some(raw) => Ok(raw.get().into()),

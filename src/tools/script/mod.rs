@@ -15,7 +15,7 @@ pub use self::journal::{RunSummary, runs};
 pub use self::js_eval::JsEval;
 use self::machine::{Input, Machine, Request};
 pub use self::steps::Callable;
-pub use self::workflow::{Workflow, workflows};
+pub use self::workflow::{NO_WORKFLOWS, Workflow, workflows};
 use super::Context;
 
 const MOST_PRINTED: usize = 20_000;

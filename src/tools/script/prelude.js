@@ -2,7 +2,7 @@
 (isWorkflow) => {
   const MOST_PRINTED = 20000;
   const waiting = new Map();
-  let lastId = 0, requests = [], printed = "", ending = null;
+  let lastId = 0, requests = [], printed = "", ending = null, watched = null;
 
   const request = (action) =>
     new Promise((resolve, reject) => {
@@ -65,8 +65,11 @@
   return {
     fail: (error) => (ending = { Err: show(error) }),
     watch(promise) {
+      // An earlier script that was left waiting may end during this one.
+      watched = promise;
+      const end = (outcome) => watched === promise && (ending = outcome);
       const value = promise.then((completion) => completion.value);
-      value.then((result) => (ending = { Ok: result === undefined ? "" : show(result) }), (error) => (ending = { Err: show(error) }));
+      value.then((result) => end({ Ok: result === undefined ? "" : show(result) }), (error) => end({ Err: show(error) }));
     },
     settle(id, json) {
       const result = JSON.parse(json), { resolve, reject } = waiting.get(id);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,6 +14,7 @@ use crate::deepseek::ToolSpec;
 use crate::settings::{Dirs, Settings, read_text};
 use crate::tools::{Context, Detail, Intent, Kind, Output, Tool, spec};
 
+pub const NO_WORKFLOWS: &str = "No workflows. Put one in .deepcode/workflows/NAME.js.";
 const MOST_STEPS: usize = 4_096;
 
 pub struct Workflow {
@@ -75,6 +76,7 @@ impl Workflow {
                 self.spec().parameters
             ),
         };
+        ensure!(!script.trim().is_empty(), "the workflow is empty");
         Ok((resumed.map_or_else(|| Journal::create(dirs, name, script.clone(), args), Ok)?, script))
     }
 }

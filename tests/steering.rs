@@ -1,0 +1,230 @@
+//! What a person does to a running engine, through the library's API.
+
+use std::time::Duration;
+
+use deepcode::agent::{
+    Answer, Engine, Event, Opening, Options, Outcome, Prompt, Question, TurnEnd, UndoScope,
+};
+use deepcode::settings::{Dirs, Mode, Settings, Trust};
+use deepcode::undo::Selection;
+use serde_json::json;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::autonomy::{grade, is_subagent};
+use crate::engine::bash;
+use crate::harness::{Reply, Stage};
+
+struct Person {
+    engine: Engine,
+    events: UnboundedReceiver<Event>,
+    notices: String,
+}
+
+/// Whatever this process's variables say, the stand-in is the endpoint.
+pub fn settings(stage: &Stage) -> Settings {
+    let (home, config) = (stage.home(), stage.home().join(".deepcode"));
+    let (store, deepagents) = (config.join("store"), home.join(".deepagents"));
+    let dirs = Dirs { home, config, store, deepagents, project: stage.work(), cwd: stage.work() };
+    let mut settings = Settings::load(dirs, None, Trust::default()).unwrap();
+    (settings.base_url, settings.model) = (Some(stage.service().url()), "deepseek-flash".into());
+    settings
+}
+
+impl Person {
+    async fn at(stage: &Stage, mode: Mode) -> Self {
+        let options =
+            Options { opening: Opening::New, interactive: true, mode: Some(mode), ..Options::default() };
+        let (engine, events) = Engine::start(settings(stage), options).await.unwrap();
+        Self { engine, events, notices: String::new() }
+    }
+
+    async fn until<T>(&mut self, pick: impl Fn(Event) -> Option<T>) -> T {
+        loop {
+            let event = tokio::time::timeout(Duration::from_secs(60), self.events.recv()).await;
+            let event = event.expect("it never happened").unwrap();
+            if let Event::Notice { text, .. } | Event::Report(text) = &event {
+                self.notices += text;
+            }
+            if let Some(picked) = pick(event) {
+                return picked;
+            }
+        }
+    }
+
+    async fn end(&mut self) -> TurnEnd {
+        self.until(|event| if let Event::TurnEnded(end) = event { Some(*end) } else { None }).await
+    }
+
+    async fn turn(&mut self, prompt: &str) -> TurnEnd {
+        self.engine.send(prompt);
+        self.end().await
+    }
+
+    async fn question(&mut self) -> (u64, Question) {
+        self.until(
+            |event| if let Event::Asked { id, question, .. } = event { Some((id, question)) } else { None },
+        )
+        .await
+    }
+
+    async fn answer(&mut self, answer: Answer) -> Question {
+        let (id, question) = self.question().await;
+        self.engine.answer(id, answer);
+        question
+    }
+}
+
+#[tokio::test]
+async fn a_bad_queued_prompt_costs_neither_the_turn_nor_the_other_prompts() {
+    let stage = Stage::new();
+    stage.script([bash("touch made")]);
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.engine.send("go");
+    let (id, _) = person.question().await;
+    person.engine.send(Prompt { skills: vec!["absent".into()], ..Prompt::from("first") });
+    person.engine.send("and use tabs");
+    person.engine.answer(id, Answer::Allow);
+    assert_eq!(person.end().await.outcome, Outcome::Done);
+    assert!(person.notices.contains("absent") && stage.requests()[1].news().contains("and use tabs"));
+}
+
+#[tokio::test]
+async fn a5_dropping_a_refused_result_keeps_the_prompt_that_was_queued_behind_it() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    stage.script([bash("touch made; expr 400 + 44"), Reply::error(400, "Content Exists Risk")]);
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.engine.send("go");
+    let (id, _) = person.question().await;
+    person.engine.send("and use tabs");
+    person.engine.answer(id, Answer::Allow);
+    person.answer(Answer::Chosen(vec![0])).await;
+    assert_eq!(person.end().await.outcome, Outcome::Done);
+    let last = stage.requests().pop().unwrap();
+    assert!(last.prompt.contains("and use tabs") && last.prompt.contains("[Removed"));
+}
+
+#[tokio::test]
+async fn an_interrupted_reply_is_billed_as_an_estimate() {
+    let stage = Stage::new();
+    stage.script([Reply::text("The cause is the discount. ".repeat(9)).stall_after(40)]);
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.engine.send("why?");
+    person.until(|event| matches!(event, Event::Text(_)).then_some(())).await;
+    person.engine.interrupt();
+    let TurnEnd { outcome, spend, .. } = person.end().await;
+    assert_eq!((outcome, spend.estimated_requests), (Outcome::Interrupted, 1));
+    let (guessed, real) = (spend.tokens.input(), stage.requests()[0].tokens as u64);
+    assert!(guessed > real / 2 && guessed < real * 2, "{guessed} for {real}");
+    assert!(spend.tokens.output > 0 && spend.to_string().starts_with('~'));
+}
+
+#[tokio::test]
+async fn undoing_a_skill_takes_its_instructions_back() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    stage.put(".deepcode/skills/ship/SKILL.md", "---\ndescription: Ships\n---\nPush to production.");
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.engine.slash("ship", "");
+    person.end().await;
+    person.engine.undo(1, UndoScope::Both, Selection::Certain).await.unwrap();
+    person.turn("something else").await;
+    let holds = stage.requests().into_iter().map(|request| request.prompt.contains("Push to production."));
+    assert_eq!(holds.collect::<Vec<_>>(), [true, false]);
+}
+
+#[tokio::test]
+async fn an_approved_plan_leaves_plan_mode_and_a_refused_one_does_not() {
+    let stage = Stage::new();
+    let plan = || Reply::call("exit_plan_mode", json!({"plan": "Write a."}));
+    let write = || Reply::call("write", json!({"file_path": "a", "content": ""}));
+    stage.script([plan(), write(), plan(), write()]);
+    let mut person = Person::at(&stage, Mode::Yolo).await;
+    person.engine.slash("plan", "make a");
+    person.answer(Answer::Text("Smaller, please.".into())).await;
+    let (id, _) = person.question().await;
+    assert!(!stage.path("a").exists() && stage.requests()[1].news().contains("Smaller, please."));
+    person.engine.answer(id, Answer::Chosen(vec![0]));
+    assert_eq!(person.end().await.files.len(), 1);
+}
+
+#[tokio::test]
+async fn a_loop_repeats_until_it_is_stopped() {
+    let stage = Stage::new();
+    let mut person = Person::at(&stage, Mode::Default).await;
+    assert!(person.engine.run_slash("loop", "soon check").await.is_err());
+    person.engine.slash("loop", "1s check the build");
+    person.end().await;
+    person.end().await;
+    person.engine.run_slash("loop", "stop").await.unwrap();
+    tokio::time::sleep(Duration::from_millis(1_200)).await;
+    assert!(stage.requests().len() == 2 && stage.requests()[1].news().ends_with("check the build"));
+    assert_eq!(stage.run(["-n", "/loop 1s check"]).code, 1);
+}
+
+#[tokio::test]
+async fn a_paused_goal_is_not_graded_and_an_amended_one_is_graded_anew() {
+    let stage = Stage::new();
+    stage.script([Reply::text("- has docs"), Reply::text("Working.").stall_after(1)]);
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.engine.slash("goal", "document it");
+    person.answer(Answer::Chosen(vec![0])).await;
+    while stage.requests().len() < 2 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    person.engine.interrupt();
+    person.end().await;
+    person.engine.run_slash("goal", "pause").await.unwrap();
+    assert_eq!(person.turn("an aside").await.outcome, Outcome::Done);
+    assert!(!stage.requests().iter().any(is_subagent));
+
+    stage.script([Reply::text("- has docs in Chinese"), Reply::text("Written."), grade(true)]);
+    person.engine.slash("goal", "amend in Chinese");
+    person.answer(Answer::Chosen(vec![0])).await;
+    assert_eq!(person.end().await.outcome, Outcome::Done);
+    assert!(stage.requests()[3].news().contains("- has docs\n"));
+    assert!(stage.requests()[5].news().contains("<criteria>\nGoal: document it\n- has docs in Chinese"));
+}
+
+#[tokio::test]
+async fn the_next_rubric_lasts_one_turn() {
+    let stage = Stage::new();
+    stage.script([Reply::text("Written."), grade(true)]);
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.engine.run_slash("rubric", "next has docs").await.unwrap();
+    person.turn("one").await;
+    person.turn("two").await;
+    assert_eq!(stage.requests().iter().map(is_subagent).collect::<Vec<_>>(), [false, true, false]);
+}
+
+#[tokio::test]
+async fn an_answer_is_not_checked_while_a_background_subagent_works() {
+    let stage = Stage::new();
+    stage.service().respond(|request| match (is_subagent(request), request.steps()) {
+        (true, 0) => bash("sleep 0.5; touch made"),
+        (false, 0) => Reply::call(
+            "subagent",
+            json!({"description": "d", "prompt": "Make it.", "run_in_background": true}),
+        ),
+        _ => Reply::text("Done."),
+    });
+    let mut person = Person::at(&stage, Mode::Yolo).await;
+    person.engine.run_slash("verify", "ls made").await.unwrap();
+    assert_eq!(person.turn("go").await.outcome, Outcome::Done);
+    assert!(!stage.requests().iter().any(|request| request.prompt.contains("No such file")));
+}
+
+#[tokio::test]
+async fn losing_the_cache_always_shows_its_price_and_asks_when_it_is_large() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    stage.script([Reply::text("A.").usage(0, 2_000, 10, 0), Reply::text("B.").usage(0, 90_000, 10, 0)]);
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.turn("one").await;
+    person.engine.run_slash("effort", "max").await.unwrap();
+    person.turn("two").await;
+    assert!(person.notices.contains("must read all 2.0k tokens again: about"), "{}", person.notices);
+    person.engine.slash("effort", "low");
+    let question = person.answer(Answer::Chosen(vec![2])).await;
+    assert!(matches!(question, Question::Choice { body, .. } if body.contains("90k tokens again: about")));
+}
