@@ -1,5 +1,6 @@
 //! Tests that drive the real binary against the stand-in service.
 
+mod acp;
 mod autonomy;
 mod client;
 mod compaction;
@@ -11,6 +12,7 @@ mod files;
 mod harness;
 mod headless;
 mod images;
+mod library;
 mod manual;
 mod mcp;
 mod permissions;
@@ -21,6 +23,7 @@ mod shell;
 mod slips;
 mod steering;
 mod threads;
+mod trace;
 mod tui;
 mod undo;
 mod update;

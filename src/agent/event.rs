@@ -186,6 +186,16 @@ pub struct Choice {
     pub description: String,
 }
 
+impl Choice {
+    pub(super) const IMPLEMENT_AFRESH: &str = "Implement in a fresh conversation";
+    pub(super) const SWITCH_AFRESH: &str = "Switch in a new conversation";
+
+    /// Whether choosing it leaves this conversation for a new one.
+    pub fn starts_a_conversation(&self) -> bool {
+        [Self::IMPLEMENT_AFRESH, Self::SWITCH_AFRESH].contains(&self.label.as_str())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Info,

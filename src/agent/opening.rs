@@ -78,7 +78,7 @@ pub fn agent(
         undo: Undo::open(&dirs.store, &dirs.project, &folder.undo()),
         hooks: if options.only_undo { Hooks::default() } else { Hooks::load(&settings)? },
         environment: Environment::new(&settings),
-        files: Arc::new(Local),
+        files: options.files.clone().unwrap_or_else(|| Arc::new(Local)),
         session: session.clone(),
         inbox: inbox.clone(),
         skills,

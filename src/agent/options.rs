@@ -7,6 +7,7 @@ use super::Opening;
 use crate::extensions::mcp::McpServer;
 use crate::settings::{Effort, Mode};
 use crate::tools::Tool;
+use crate::workspace::files::Files;
 
 /// How an engine runs, beyond what the settings say.
 #[derive(Clone, Default)]
@@ -24,6 +25,8 @@ pub struct Options {
     pub tool_set: ToolSet,
     /// The embedding program's own tools.
     pub tools: Vec<Arc<dyn Tool>>,
+    /// Stands in for this machine's files, as an editor's buffers do.
+    pub files: Option<Arc<dyn Files>>,
     pub no_interpreter: bool,
     /// The tools that scripts may call, as `--interpreter-tools` takes them.
     pub interpreter_tools: Option<String>,

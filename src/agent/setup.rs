@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Answer, Options, Question, ToolSet};
+use super::{Agent, Answer, Choice, Options, Question, ToolSet};
 use crate::deepseek::{Model, ToolSpec, Usage, short_count};
 use crate::session::{Conversation, Entry, Folder, Setup};
 use crate::settings::{Effort, Settings, prompt};
@@ -181,7 +181,7 @@ async fn confirm(agent: &Agent, model: Model, effort: Effort, cancel: &Cancellat
             return Some(Switch { model, effort, in_new_conversation: false });
         }
     };
-    let options = [("Switch", ""), ("Switch in a new conversation", ""), ("Stay", "")];
+    let options = [("Switch", ""), (Choice::SWITCH_AFRESH, ""), ("Stay", "")];
     match agent
         .channel
         .ask(Question::choice("This loses the cache", &body, options), cancel)

@@ -184,6 +184,12 @@ pub struct Flags {
     #[arg(long, group = "chore", help_heading = UPKEEP)]
     pub plus: bool,
 
+    /// Serve an editor: the Agent Client Protocol on standard input and output
+    #[arg(long, conflicts_with_all = ["words", "prompt", "non_interactive", "stdin", "image", "skill", "startup_cmd", "goal", "opening", "output_format", "timeout"])]
+    pub acp: bool,
+    /// Send no traces, whatever the variables say
+    #[arg(long)]
+    pub no_tracing: bool,
     /// Use this settings file in place of the project's
     #[arg(short, long, value_name = "FILE", global = true)]
     pub settings: Option<PathBuf>,

@@ -2,22 +2,29 @@
 
 use std::process::ExitCode;
 
+use parking_lot::Mutex;
+
 use super::flags::Flags;
 use super::{launch, update};
 use crate::agent::{Options, Prompt};
 use crate::tui::{self, Launch};
 
 pub async fn run(flags: Flags, options: Options, prompt: Option<Prompt>) -> anyhow::Result<ExitCode> {
+    let settings = launch::settings(&flags)?;
+    let tracing = launch::start_tracing(&flags, &settings);
+    let loaded = Mutex::new(Some(settings));
     let code = tui::run(Launch {
         options,
         prompt,
         pick_thread: flags.resume == Some(None),
         startup_command: flags.startup_cmd.clone(),
-        trace: None,
-        observe: None,
-        load: Box::new(move || launch::settings(&flags)),
+        trace: tracing.describe(),
+        observe: tracing.observer(),
+        load: Box::new(move || loaded.lock().take().map_or_else(|| launch::settings(&flags), Ok)),
     })
-    .await?;
+    .await;
+    launch::tell(&tracing.finish().await);
+    let code = code?;
     if let Err(error) = update::start_if_due() {
         tracing::debug!("no automatic update: {error:#}");
     }

@@ -1,19 +1,21 @@
 //! Resolves the flags into settings, options and a first prompt, and starts a front end.
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::flags::Flags;
-use super::{Misuse, debug_log, input, interactive};
+use super::{Misuse, acp, debug_log, input, interactive};
 use crate::agent::{Attachment, Engine, Opening, Options, Piped, Prompt, SlashCommand, first_word};
 use crate::deepseek::Model;
 use crate::extensions::agents;
 use crate::extensions::skills::Skills;
 use crate::headless::{self, Format, Task};
 use crate::settings::{self, Dirs, Mode, Settings, read_text};
+use crate::trace::Tracing;
 use crate::workspace::{printable, process};
 
 const HEADLESS_STEPS: u32 = 500;
@@ -25,6 +27,9 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
     );
     if flags.default_model.is_some() || flags.clear_default_model {
         return default_model(&flags);
+    }
+    if flags.acp {
+        return acp::run(flags).await;
     }
     let words = Some(flags.words.join(" ")).filter(|words| !words.is_empty());
     let goal = flags.goal.as_ref().map(|objective| format!("/goal {objective}"));
@@ -57,8 +62,12 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
 
 /// The settings, with the flags laid over them.
 pub fn settings(flags: &Flags) -> Result<Settings> {
+    settings_in(flags, None)
+}
+
+pub fn settings_in(flags: &Flags, folder: Option<&Path>) -> Result<Settings> {
     let mut settings =
-        Settings::load(Dirs::find(None)?, flags.settings.as_deref(), flags.invocation().granted)?;
+        Settings::load(Dirs::find(folder)?, flags.settings.as_deref(), flags.invocation().granted)?;
     if let Some(name) = &flags.agent {
         settings.agent = Some(agents::checked(name)?.to_owned());
     }
@@ -159,6 +168,7 @@ pub async fn run_headless(flags: &Flags, settings: Settings, task: Task) -> Resu
         (true, false) => Format::Json,
         (false, _) => Format::Text,
     });
+    let tracing = start_tracing(flags, &settings);
     let (engine, events) = Engine::start(settings, options).await?;
     let run = headless::Run {
         task,
@@ -166,9 +176,23 @@ pub async fn run_headless(flags: &Flags, settings: Settings, task: Task) -> Resu
         quiet: flags.quiet,
         stream: !flags.no_stream,
         timeout: flags.timeout,
-        observe: None,
+        observe: tracing.observer(),
     };
-    headless::run(engine, events, run).await.map(ExitCode::from)
+    let code = headless::run(engine, events, run).await;
+    tell(&tracing.finish().await);
+    code.map(ExitCode::from)
+}
+
+pub fn start_tracing(flags: &Flags, settings: &Settings) -> Tracing {
+    let tracing = if flags.no_tracing { Tracing::default() } else { Tracing::start(settings) };
+    tell(&tracing.notices());
+    tracing
+}
+
+pub fn tell(lines: &[String]) {
+    for line in lines {
+        let _ = writeln!(std::io::stderr(), "{}", printable(line));
+    }
 }
 
 /// A failure only warns.

@@ -1,5 +1,6 @@
 //! Flags, subcommands and exit codes. Builds the engine and picks a front end.
 
+mod acp;
 mod agents;
 mod auth;
 mod completions;

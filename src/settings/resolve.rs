@@ -15,7 +15,13 @@ use super::{
 };
 
 /// Variables whose keys only deepcode itself may see.
-const OUR_KEYS: &[&str] = &["API_KEY", "DEEPSEEK_API_KEY", "TAVILY_API_KEY", "LANGSMITH_API_KEY"];
+const OUR_KEYS: &[&str] = &[
+    "API_KEY",
+    "DEEPSEEK_API_KEY",
+    "TAVILY_API_KEY",
+    "LANGSMITH_API_KEY",
+    "DEEPAGENTS_CODE_LANGSMITH_API_KEY",
+];
 
 /// The bundled image and video skills run as commands, so this one is masked but not hidden.
 const SKILLS_KEY: &str = "PLUS_API_KEY";

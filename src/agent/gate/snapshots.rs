@@ -53,10 +53,14 @@ impl Snapshots {
         };
         let change =
             Change { label, named: judgement.changes.clone(), anywhere, irreversible, ..job_change(agent) };
-        let undo = agent.shared.undo.clone();
+        let (undo, files) = (agent.shared.undo.clone(), agent.shared.files.clone());
         let snapshot = async {
             self.settle(agent).await;
-            blocking(move || undo.before(change)).await
+            blocking(move || {
+                change.named.iter().try_for_each(|path| files.save_unsaved(path))?;
+                undo.before(change)
+            })
+            .await
         };
         let ticket = cancel
             .run_until_cancelled(snapshot)

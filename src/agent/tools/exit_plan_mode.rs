@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Agent, Context, Output, Running, text};
-use crate::agent::{Answer, Outcome, Question};
+use crate::agent::{Answer, Choice, Outcome, Question};
 use crate::settings::Mode;
 
 pub fn run(agent: Arc<Agent>, arguments: Value, context: Context) -> Running {
@@ -15,7 +15,7 @@ pub fn run(agent: Arc<Agent>, arguments: Value, context: Context) -> Running {
         let plan = text(&arguments, "plan");
         let options = [
             ("Implement", ""),
-            ("Implement in a fresh conversation", "only the plan is carried over"),
+            (Choice::IMPLEMENT_AFRESH, "only the plan is carried over"),
             ("Keep planning", ""),
             ("Leave plan mode", "without implementing"),
         ];

@@ -73,6 +73,7 @@ pub async fn run(invocation: &Invocation) -> Result<ExitCode> {
             checks.extend(setup::settings(&settings));
             let (service, servers) = tokio::join!(service::checks(&settings), setup::servers(&settings));
             checks.extend(service.into_iter().chain(servers).chain(setup::extensions(&settings)));
+            checks.extend(setup::traces(&settings));
             settings
         }
         Err(error) => {

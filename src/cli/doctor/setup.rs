@@ -8,6 +8,7 @@ use crate::extensions::skills::Skills;
 use crate::extensions::statusline::StatusLine;
 use crate::permissions::{Rules, starting_mode};
 use crate::settings::{Dirs, Settings};
+use crate::trace::Tracing;
 
 pub fn dcode_file(dirs: &Dirs) -> Option<Check> {
     let file = Some(dirs.deepagents.join("config.toml")).filter(|file| file.is_file())?;
@@ -38,6 +39,15 @@ pub fn settings(settings: &Settings) -> Vec<Check> {
     let mut checks = Check::pass("settings", detail).with_warnings(settings.warnings.clone());
     checks.push(permissions(settings));
     checks
+}
+
+/// Says nothing where no tracing is asked for. No span is sent.
+pub fn traces(settings: &Settings) -> Vec<Check> {
+    let tracing = Tracing::start(settings);
+    match tracing.describe() {
+        None if tracing.faults.is_empty() => Vec::new(),
+        place => Check::pass("tracing", place.unwrap_or_else(|| "off".into())).with_warnings(tracing.faults),
+    }
 }
 
 fn without_position(source: &str) -> &str {

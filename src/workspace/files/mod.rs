@@ -46,6 +46,11 @@ pub trait Files: Send + Sync {
     /// Creates or replaces a file, and the folders above it.
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
 
+    /// Saves what the user has typed in a file that is about to change, so that undo takes it for theirs.
+    fn save_unsaved(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     /// A folder's names in order. Those of folders end in `/`.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
 

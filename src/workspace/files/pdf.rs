@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::process::{ExitCode, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,8 +13,12 @@ const FLAG: &str = "--internal-pdf-text";
 const SECONDS: u64 = 30;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
+/// A program that never calls `helper_main` would run its own `main` again as the child.
+static HAS_HELPER: AtomicBool = AtomicBool::new(false);
+
 /// The text, with a `[page N]` line before each page. Dropping the future ends the child.
 pub async fn pdf_text(pdf: Vec<u8>) -> Result<String> {
+    ensure!(HAS_HELPER.load(Ordering::Relaxed), "this program has no PDF reader; try pdftotext");
     // This link still works after an update has replaced the binary.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = tokio::process::Command::new(program);
@@ -30,8 +35,10 @@ pub async fn pdf_text(pdf: Vec<u8>) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// `Some` if this process is that child, and has done its work.
+/// Call it first in `main`, and exit with its code if it gives one. PDFs are parsed in a second process of
+/// the same program, which does its work here; without this call they cannot be read.
 pub fn helper_main() -> Option<ExitCode> {
+    HAS_HELPER.store(true, Ordering::Relaxed);
     let is_child = std::env::args_os().nth(1)? == FLAG;
     is_child.then(|| if extract().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,0 +1,248 @@
+//! Answers the requests that concern the connection, and hands the others to their session.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::{self as acp, ClientRequest, SessionId};
+use agent_client_protocol::{Client, Error, ErrorCode};
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::task::JoinHandle;
+
+use super::buffers::Buffers;
+use super::session::{Order, Session};
+use super::{Editor, Launch, Reply, invalid};
+use crate::agent::{McpServer, McpTransport, Opening, Options};
+use crate::deepseek::Model;
+use crate::session::catalog;
+use crate::settings::Dirs;
+use crate::trace::Tracing;
+
+const PAGE: usize = 100;
+
+pub struct Server {
+    launch: Launch,
+    can: Mutex<Arc<acp::ClientCapabilities>>,
+    sessions: Mutex<HashMap<SessionId, Running>>,
+}
+
+/// A session ends when `orders` is dropped.
+struct Running {
+    orders: UnboundedSender<Order>,
+    task: JoinHandle<()>,
+}
+
+/// What the three requests that open a session have in common.
+struct Wanted {
+    /// `None` for a new one.
+    id: Option<SessionId>,
+    replay: bool,
+    cwd: PathBuf,
+    more_folders: Vec<PathBuf>,
+    servers: Vec<acp::McpServer>,
+}
+
+impl Running {
+    async fn end(self) {
+        drop(self.orders);
+        let _ = self.task.await;
+    }
+}
+
+impl Server {
+    pub fn new(launch: Launch) -> Self {
+        Self { launch, can: Mutex::default(), sessions: Mutex::default() }
+    }
+
+    /// Never waits, since no other message is read meanwhile.
+    pub fn take(self: &Arc<Self>, request: ClientRequest, reply: Reply, connection: ConnectionTo<Client>) {
+        macro_rules! wanted {
+            ($request:ident, $id:expr, $replay:expr) => {
+                Wanted {
+                    id: $id,
+                    replay: $replay,
+                    cwd: $request.cwd,
+                    more_folders: $request.additional_directories,
+                    servers: $request.mcp_servers,
+                }
+            };
+        }
+        let wanted = match request {
+            ClientRequest::NewSessionRequest(new) => wanted!(new, None, false),
+            ClientRequest::LoadSessionRequest(load) => wanted!(load, Some(load.session_id), true),
+            ClientRequest::ResumeSessionRequest(resume) => wanted!(resume, Some(resume.session_id), false),
+            other => return self.answer(other, reply),
+        };
+        self.open(wanted, reply, connection);
+    }
+
+    fn answer(&self, request: ClientRequest, reply: Reply) {
+        match request {
+            ClientRequest::InitializeRequest(request) => {
+                reply.send(Ok(introduction(&request.client_capabilities)));
+                *self.can.lock() = Arc::new(request.client_capabilities);
+            }
+            ClientRequest::ListSessionsRequest(request) => {
+                tokio::task::spawn_blocking(move || reply.send(list(&request)));
+            }
+            ClientRequest::CloseSessionRequest(request) => {
+                let Some(running) = self.sessions.lock().remove(&request.session_id) else {
+                    return reply.fail(unknown(&request.session_id));
+                };
+                tokio::spawn(async move {
+                    running.end().await;
+                    reply.send(Ok(json!({})));
+                });
+            }
+            ClientRequest::PromptRequest(request) => {
+                self.order(&request.session_id, reply, |reply| Order::Prompt(request.prompt, reply));
+            }
+            ClientRequest::SetSessionModeRequest(request) => {
+                self.order(&request.session_id, reply, |reply| {
+                    Order::Mode(request.mode_id.to_string(), reply)
+                });
+            }
+            ClientRequest::SetSessionConfigOptionRequest(request) => {
+                let value = request.value.as_value_id().map(ToString::to_string).unwrap_or_default();
+                let name = request.config_id.to_string();
+                self.order(&request.session_id, reply, |reply| Order::Choose { name, value, reply });
+            }
+            _ => reply.fail(Error::method_not_found().into()),
+        }
+    }
+
+    pub fn cancel(&self, id: &SessionId) {
+        if let Some(running) = self.sessions.lock().get(id) {
+            let _ = running.orders.send(Order::Cancel);
+        }
+    }
+
+    pub async fn close(&self) {
+        let all = std::mem::take(&mut *self.sessions.lock());
+        futures_util::future::join_all(all.into_values().map(Running::end)).await;
+    }
+
+    fn order(&self, id: &SessionId, reply: Reply, order: impl FnOnce(Reply) -> Order) {
+        match self.sessions.lock().get(id).filter(|running| !running.orders.is_closed()) {
+            Some(running) => drop(running.orders.send(order(reply))),
+            None => reply.fail(unknown(id)),
+        }
+    }
+
+    fn open(self: &Arc<Self>, wanted: Wanted, reply: Reply, connection: ConnectionTo<Client>) {
+        let id = wanted.id.clone().unwrap_or_else(|| SessionId::new(uuid::Uuid::new_v4().to_string()));
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let mut sessions = self.sessions.lock();
+        let (server, session_id, earlier) = (self.clone(), id.clone(), sessions.remove(&id));
+        let task = tokio::spawn(async move {
+            // Only one engine at a time may hold a conversation's log.
+            if let Some(earlier) = earlier {
+                earlier.end().await;
+            }
+            let replay = wanted.replay;
+            match server.start(session_id, wanted, connection).await {
+                Ok(session) => session.run(replay, reply, inbox).await,
+                Err(error) => reply.fail(error),
+            }
+        });
+        sessions.insert(id, Running { orders, task });
+    }
+
+    async fn start(
+        &self,
+        id: SessionId,
+        wanted: Wanted,
+        connection: ConnectionTo<Client>,
+    ) -> Result<Session> {
+        for folder in wanted.more_folders.iter().chain([&wanted.cwd]) {
+            ensure!(folder.is_absolute(), invalid(format!("{} is not an absolute path", folder.display())));
+        }
+        let mut settings = (self.launch.load)(&wanted.cwd)?;
+        settings.permissions.add_working_dirs.extend(wanted.more_folders);
+        let mut options = Options { interactive: true, ..self.launch.options.clone() };
+        if wanted.id.is_some() {
+            let found = catalog::find(&settings.dirs, Some(&*id.0));
+            let found =
+                found.map_err(|error| Error::new(ErrorCode::RESOURCE_NOT_FOUND, format!("{error:#}")))?;
+            options.opening = Opening::Resume(Some(found));
+        } else {
+            let model = Model::resolve(&settings, options.model.as_ref().unwrap_or(&settings.model))?;
+            model
+                .require_key()
+                .map_err(|error| Error::new(ErrorCode::AUTH_REQUIRED, format!("{error:#}")))?;
+            options.opening = Opening::NewWithId(id.to_string());
+        }
+        let can = self.can.lock().clone();
+        let editor =
+            Editor { connection, session: id, can, cwd: settings.dirs.cwd.clone(), named_cwd: wanted.cwd };
+        if editor.can.fs.read_text_file {
+            let mut folders = settings.permissions.add_working_dirs.clone();
+            folders.push(settings.dirs.project.clone());
+            options.files = Some(Arc::new(Buffers::new(editor.clone(), folders)));
+        }
+        options.mcp_servers.extend(wanted.servers.into_iter().filter_map(mcp_server));
+        let tracing = if self.launch.may_trace { Tracing::start(&settings) } else { Tracing::default() };
+        settings.warnings.extend(tracing.notices());
+        Session::start(editor, settings, options, tracing).await
+    }
+}
+
+fn unknown(id: &SessionId) -> anyhow::Error {
+    Error::new(ErrorCode::RESOURCE_NOT_FOUND, format!("the session {id} is not open; load it first")).into()
+}
+
+fn introduction(can: &acp::ClientCapabilities) -> Value {
+    let save_key =
+        json!({"type": "terminal", "id": "api-key", "name": "Enter an API key", "args": ["auth", "set"]});
+    json!({
+        "protocolVersion": 1,
+        "agentInfo": {"name": "deepcode", "version": env!("CARGO_PKG_VERSION")},
+        "authMethods": Vec::from_iter(can.auth.terminal.then_some(save_key)),
+        "agentCapabilities": {
+            "loadSession": true,
+            "promptCapabilities": {"image": true, "embeddedContext": true},
+            "mcpCapabilities": {"http": true, "sse": true},
+            "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "additionalDirectories": {}},
+        },
+    })
+}
+
+/// Blocks.
+fn list(request: &acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {
+    let (dirs, named) = (Dirs::find(request.cwd.as_deref())?, request.cwd.as_deref());
+    let first = request.cursor.as_deref().map_or(Ok(0), str::parse::<usize>);
+    let first = first.map_err(|_| invalid("the cursor is not one of ours"))?;
+    let threads = catalog::list(&dirs, named.map(|_| dirs.project.as_path()))?;
+    let next = first.saturating_add(PAGE);
+    let cursor = (threads.len() > next).then(|| next.to_string());
+    let described = threads.into_iter().skip(first).take(PAGE).map(|thread| {
+        let cwd: &Path = named.unwrap_or(&thread.cwd);
+        acp::SessionInfo::new(thread.id, cwd).title(thread.title).updated_at(thread.updated.to_string())
+    });
+    Ok(acp::ListSessionsResponse::new(described.collect()).next_cursor(cursor))
+}
+
+fn mcp_server(server: acp::McpServer) -> Option<McpServer> {
+    let headers = |headers: Vec<acp::HttpHeader>| -> BTreeMap<_, _> {
+        headers.into_iter().map(|header| (header.name, header.value)).collect()
+    };
+    let (name, transport) = match server {
+        acp::McpServer::Http(http) => {
+            (http.name, McpTransport::Http { url: http.url, headers: headers(http.headers) })
+        }
+        acp::McpServer::Sse(sse) => {
+            (sse.name, McpTransport::Sse { url: sse.url, headers: headers(sse.headers) })
+        }
+        acp::McpServer::Stdio(stdio) => {
+            let env = stdio.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+            let command = stdio.command.to_string_lossy().into_owned();
+            (stdio.name, McpTransport::Stdio { command, args: stdio.args, env })
+        }
+        _ => return None,
+    };
+    Some(McpServer { name, transport })
+}

@@ -1,0 +1,92 @@
+//! OpenTelemetry spans, made from the engine's events and sent over OTLP.
+//!
+//! Invariant: a turn never waits for a collector, and content goes only to a destination that asked for it.
+
+mod destination;
+mod encode;
+mod exporter;
+mod recorder;
+mod span;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use self::destination::Destination;
+use self::exporter::Exporter;
+use self::recorder::Recorder;
+use self::span::Parent;
+use crate::agent::Event;
+use crate::settings::Settings;
+use crate::workspace::secrets::Secrets;
+
+/// How long the last spans may hold up the exit.
+const LAST_CHANCE: Duration = Duration::from_millis(800);
+
+/// The default traces nothing.
+#[derive(Default)]
+pub struct Tracing {
+    exporters: Vec<Exporter>,
+    /// The span that started this program.
+    parent: Option<Parent>,
+    closing: CancellationToken,
+    /// What is set up wrongly.
+    pub faults: Vec<String>,
+}
+
+impl Tracing {
+    /// Connects to nothing until there is a span to send.
+    pub fn start(settings: &Settings) -> Self {
+        let variable = |name: &str| {
+            settings.variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+        };
+        let (mut tracing, mut secrets) = (Self::default(), None);
+        for found in Destination::all(&variable) {
+            match found {
+                Ok(destination) => {
+                    let secrets = secrets.get_or_insert_with(|| Arc::new(Secrets::new(settings))).clone();
+                    tracing.exporters.push(Exporter::start(destination, secrets, tracing.closing.clone()));
+                }
+                Err(error) => tracing.faults.push(format!("{error:#}; no traces are sent there.")),
+            }
+        }
+        tracing.parent = secrets.and_then(|_| Parent::parse(&variable("TRACEPARENT")?));
+        tracing
+    }
+
+    /// To be said at the start: where content goes, and the faults.
+    pub fn notices(&self) -> Vec<String> {
+        let places =
+            self.exporters.iter().map(|exporter| &exporter.destination).filter(|place| place.content);
+        places.map(|place| format!("Traces go to {place}.")).chain(self.faults.iter().cloned()).collect()
+    }
+
+    /// Where traces go, for people.
+    pub fn describe(&self) -> Option<String> {
+        let places: Vec<String> =
+            self.exporters.iter().map(|exporter| exporter.destination.to_string()).collect();
+        (!places.is_empty()).then(|| places.join("; and "))
+    }
+
+    /// To be shown every event of one engine.
+    pub fn observer(&self) -> Option<Box<dyn FnMut(&Event) + Send>> {
+        if self.exporters.is_empty() {
+            return None;
+        }
+        let queues: Vec<_> = self.exporters.iter().map(Exporter::queue).collect();
+        let mut recorder = Recorder::new(self.parent);
+        Some(Box::new(move |event| {
+            for span in recorder.take(event).into_iter().map(Arc::new) {
+                queues.iter().for_each(|queue| queue.offer(span.clone()));
+            }
+        }))
+    }
+
+    /// Sends what is left, and says what could not be sent.
+    pub async fn finish(self) -> Vec<String> {
+        self.closing.cancel();
+        let endings = self.exporters.into_iter().map(|exporter| exporter.finish(LAST_CHANCE));
+        futures_util::future::join_all(endings).await.into_iter().flatten().collect()
+    }
+}
