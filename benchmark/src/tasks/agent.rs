@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use deepcode_benchmark::{Reply, Stage};
 use serde_json::json;
 
-use super::report::Report;
+use super::report::{Prices, Report};
 use super::task::Task;
 use crate::process::{Log, Process, locate, tail};
 
@@ -21,8 +21,11 @@ pub struct Agent {
     /// The build to run
     #[arg(long, value_name = "PATH", default_value = "target/release/deepcode")]
     deepcode: PathBuf,
+    /// The model for deepcode [default: deepseek-flash]
+    #[arg(long, value_name = "MODEL", requires = "prices")]
+    model: Option<String>,
     /// Run another agent: a shell command, which finds its task in $PROMPT and its allowance in $ALLOWANCE
-    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["deepcode", "scripted", "flags"])]
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["deepcode", "model", "scripted", "flags"])]
     command: Option<String>,
     /// Prove the runner at no cost: deepcode on the stand-in, whose model writes the solution or only claims to
     #[arg(long, value_name = "SCRIPT")]
@@ -41,6 +44,7 @@ enum Script {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub cost: f64,
+    pub prices: Prices,
     pub time: Duration,
 }
 
@@ -52,12 +56,12 @@ pub struct Work {
 }
 
 impl Agent {
-    pub fn check(&self, has_prices: bool) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if self.command.is_some() {
             return Ok(());
         }
         locate(&self.deepcode)?;
-        ensure!(has_prices || !self.has_flag(&["-M", "--model"]), "give --prices for that model");
+
         let has_key = ["DEEPSEEK_API_KEY", "DEEPCODE_API_KEY"].iter().any(|name| env::var_os(name).is_some());
         ensure!(
             has_key || self.scripted.is_some(),
@@ -97,6 +101,13 @@ impl Agent {
     ) -> Result<Command> {
         let binary = locate(&self.deepcode)?;
         let mut command = if script.is_some() { stage.program(binary) } else { live(stage, binary) };
+        // It must count its allowance as the budget does, whatever the host, hour or locale.
+        let (model, [cached, uncached, output]) =
+            (self.model.as_deref().unwrap_or("deepseek-flash"), limits.prices.0);
+        stage.settings(
+            json!({"prices": {model: {"USD": {"cached": cached, "uncached": uncached, "output": output}}}}),
+        );
+        command.args(["--model", model]);
         if script == Some(Script::Solve) {
             for (number, (name, bytes)) in task.solution()?.into_iter().enumerate() {
                 // Through the shell, which every tool set has, and with a slip for the report to count.
@@ -105,7 +116,10 @@ impl Agent {
                 stage.script([Reply::call("bash", json!({"command": copy, "timeoutMs": "60000"}))]);
             }
         }
-        if !self.has_flag(&["--mode", "-y", "--yolo", "--auto-approve"]) {
+        let sets_mode = |flag: &String| {
+            ["--mode", "-y", "--yolo", "--auto-approve"].contains(&flag.split('=').next().unwrap_or_default())
+        };
+        if !self.flags.iter().any(sets_mode) {
             command.args(["--mode", "accept"]);
         }
         command.args(["-q", "--output-format", "json", "--max-cost", &limits.cost.to_string()]);
@@ -115,15 +129,11 @@ impl Agent {
             .args(["-n", &task.prompt]);
         Ok(command)
     }
-
-    fn has_flag(&self, names: &[&str]) -> bool {
-        self.flags.iter().any(|flag| names.contains(&flag.split('=').next().unwrap_or_default()))
-    }
 }
 
 /// With the caller's environment, for its keys, but none of the caller's settings, memory or skills.
 fn live(stage: &Stage, program: PathBuf) -> Command {
-    stage.put_home(".deepcode/settings.json", "{}");
+    stage.settings(json!({"env": null, "providers": null}));
     let mut command = Command::new(program);
     let moved =
         stage.environment().into_iter().filter(|(name, _)| ["HOME", "RUSTUP_HOME"].contains(&name.as_str()));

@@ -90,8 +90,12 @@ impl Run {
             "--allowance must be above 0 and within --budget"
         );
         let tasks = Task::load(&self.selection.suite, &self.selection.only)?;
-        self.agent.check(self.prices.is_some())?;
-        let limits = Limits { cost: self.allowance, time: Duration::from_secs(self.timeout) };
+        self.agent.check()?;
+        let limits = Limits {
+            cost: self.allowance,
+            prices: self.prices.unwrap_or(FLASH_PRICES),
+            time: Duration::from_secs(self.timeout),
+        };
         let open = |path: &PathBuf| {
             std::fs::File::options()
                 .create(true)
@@ -133,9 +137,11 @@ impl Run {
         let failure = task.grade(&stage)?.map(|failure| {
             work.trouble.iter().fold(failure, |failure, trouble| format!("{failure} ({trouble})"))
         });
-        let prices = self.prices.unwrap_or(FLASH_PRICES);
-        let cost =
-            work.report.tokens.map(|tokens| prices.cost(tokens.cached, tokens.uncached, tokens.output));
+
+        let cost = work
+            .report
+            .tokens
+            .map(|tokens| limits.prices.cost(tokens.cached, tokens.uncached, tokens.output));
         Ok(Outcome {
             task: task.name.clone(),
             failure,

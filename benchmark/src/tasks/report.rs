@@ -13,7 +13,7 @@ pub const FLASH_PRICES: Prices = Prices([0.006, 0.30, 1.20]);
 
 /// USD for a million cached, uncached and output tokens. Every agent is priced alike, whatever the hour.
 #[derive(Clone, Copy)]
-pub struct Prices([f64; 3]);
+pub struct Prices(pub [f64; 3]);
 
 impl Prices {
     pub fn cost(self, cached: u64, uncached: u64, output: u64) -> f64 {

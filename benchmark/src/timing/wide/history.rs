@@ -44,7 +44,7 @@ pub static CASES: &[Case] = &[
 ];
 
 fn numbered_id(number: usize) -> String {
-    format!("{}{:012}", &ID[..24], number + 1)
+    format!("{:08x}{}{:012}", fastrand::Rng::with_seed(number as u64).u32(..), &ID[8..24], number + 1)
 }
 
 /// Has deepcode itself store a conversation of at least so many tokens.
