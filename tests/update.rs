@@ -122,6 +122,12 @@ fn an_automatic_update_starts_when_the_interface_closes_once_it_is_on() {
 }
 
 #[test]
+fn the_interface_lends_the_terminal_to_an_update_and_carries_on() {
+    let stage = Stage::new();
+    Window::open(&stage, &[]).send("/update", "no record of where this copy came from").see(IDLE).leave();
+}
+
+#[test]
 fn auto_update_toggles_and_says_when_it_can_do_nothing() {
     let stage = Stage::new();
     assert!(stage.run(["--auto-update"]).success().out.contains("on, but only a copy that follows a git"));

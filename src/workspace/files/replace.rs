@@ -49,7 +49,7 @@ fn folder_of(path: &Path) -> &Path {
 
 fn create(target: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder_of(target))?;
-    let mut builder = tempfile::Builder::new();
+    let builder = &mut tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666)); // The umask still applies.
     let mut file = builder.tempfile_in(folder_of(target))?;

@@ -67,6 +67,7 @@ impl Layout {
         path.parent().is_some_and(|parent| self.access(parent) == Access::Writable)
     }
 
+    #[cfg(target_os = "linux")]
     pub fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
         self.layers.iter().filter(move |(_, layer)| **layer == access).map(|(path, _)| path.as_path())
     }
