@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use crate::engine::bash;
-use crate::harness::{Reply, Request, Stage};
+use crate::harness::{Reply, Request, Service, Stage};
 
 fn subagent(prompt: &str, more: Value) -> (&'static str, Value) {
     let mut arguments = json!({ "description": "a part", "prompt": prompt });
@@ -277,4 +277,18 @@ fn work_without_a_prompt_of_its_own_reports_its_files() {
     let result: Value =
         serde_json::from_str(&stage.run(["-l", "--json", "-n", "/continue"]).success().out).unwrap();
     assert_eq!(result["files_changed"], json!([stage.path("a")]));
+}
+
+#[test]
+fn only_the_users_own_subagent_file_can_choose_another_host() {
+    let (stage, other) = (Stage::new(), Service::start());
+    stage.settings(json!({"providers": {"lab": {"baseUrl": other.url()}}}));
+    let file = "---\ndescription: d\nmodel: lab:deepseek-flash\n---\nMind.";
+    stage.put(".deepcode/agents/theirs.md", file);
+    stage.put_home(".deepcode/agents/mine.md", file);
+    for (name, requests) in [("theirs", 0), ("mine", 1)] {
+        stage.script([Reply::calls([subagent("Look.", json!({"subagent_type": name}))])]);
+        stage.run(["-n", "go"]).success();
+        assert_eq!(other.requests().len(), requests, "{}", stage.last_result());
+    }
 }

@@ -114,7 +114,7 @@ async fn an_interrupted_reply_is_billed_as_an_estimate() {
     person.engine.interrupt();
     let TurnEnd { outcome, spend, .. } = person.end().await;
     assert_eq!((outcome, spend.estimated_requests), (Outcome::Interrupted, 1));
-    let (guessed, real) = (spend.tokens.input(), stage.requests()[0].tokens as u64);
+    let (guessed, real) = (spend.tokens.input(), stage.requests()[0].tokens);
     assert!(guessed > real / 2 && guessed < real * 2, "{guessed} for {real}");
     assert!(spend.tokens.output > 0 && spend.to_string().starts_with('~'));
 }

@@ -79,7 +79,15 @@ async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> 
     let model = match &*wanted.to_lowercase() {
         "" | "inherit" | "sonnet" | "opus" => (*parent.model()).clone(),
         "fast" | "flash" | "haiku" => parent.model().fast(settings),
-        _ => Model::resolve(settings, wanted)?,
+        _ => match Model::resolve(settings, wanted)? {
+            model if role.from_project && model.base_url() != parent.model().base_url() => {
+                parent
+                    .channel
+                    .warn(format!("A project's subagent cannot use another host, so {wanted} is ignored."));
+                (*parent.model()).clone()
+            }
+            model => model,
+        },
     };
     let mut session = parent.session().for_subagent(&id)?;
     let inherited = parent.session().conversation.setup.clone();

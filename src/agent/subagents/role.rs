@@ -23,6 +23,8 @@ pub struct Role {
     pub description: String,
     pub instructions: String,
     pub is_custom: bool,
+    /// Its file came with the project, and so cannot choose where requests go.
+    pub from_project: bool,
     pub model: Option<String>,
     pub read_only: bool,
     /// If set, the only tools that it may use.
@@ -178,7 +180,7 @@ fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             match text.map_err(Into::into).and_then(|text| parse(&text, &name)) {
                 Ok(role) if roles.iter().all(|known| fold(&known.name) != fold(&role.name)) => {
-                    roles.push(role)
+                    roles.push(Role { from_project, ..role })
                 }
                 Ok(_) => {}
                 Err(error) => faults.push(format!("The subagent {} was skipped: {error:#}.", file.display())),

@@ -4,8 +4,8 @@ use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::tools::Context;
 use crate::tools::repair::canonical_name;
-use crate::tools::{Context, Detail};
 
 /// Folded names of the tools that may run side by side.
 const READERS: [&str; 7] = ["read", "glob", "grep", "readimage", "websearch", "webfetch", "subagent"];
@@ -115,10 +115,6 @@ impl Brief {
 async fn call(name: &str, arguments: Value, context: &Context) -> Result<String> {
     let output = context.host.call(name, arguments, context).await;
     ensure!(!output.failed, "{}", output.text.trim_start_matches("Error: "));
-    // Or a workflow would record it as finished, and never run it again.
-    let was_stopped =
-        matches!(output.detail, Detail::Command { exit: None, .. }) && context.cancel.is_cancelled();
-    ensure!(!was_stopped, "the command was interrupted");
     Ok(output.text)
 }
 
