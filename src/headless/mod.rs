@@ -31,6 +31,9 @@ pub enum Task {
     Slash { name: String, arguments: String },
 }
 
+/// Sees every event of a run.
+pub type Observer = Box<dyn FnMut(&Event) + Send>;
+
 pub struct Run {
     pub task: Task,
     pub format: Format,
@@ -38,7 +41,7 @@ pub struct Run {
     /// Stream the text as it comes, if standard output is a terminal.
     pub stream: bool,
     pub timeout: Option<Duration>,
-    pub observe: Option<Box<dyn FnMut(&Event) + Send>>,
+    pub observe: Option<Observer>,
 }
 
 /// Returns the exit code.
