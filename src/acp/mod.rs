@@ -28,9 +28,11 @@ use crate::agent::Options;
 use crate::settings::Settings;
 use crate::workspace::process;
 
+type Load = Box<dyn Fn(&Path) -> Result<Settings> + Send + Sync>;
+
 pub struct Launch {
     /// Reads the settings of a folder and applies the flags.
-    pub load: Box<dyn Fn(&Path) -> Result<Settings> + Send + Sync>,
+    pub load: Load,
     pub options: Options,
     pub may_trace: bool,
 }

@@ -16,7 +16,7 @@ use super::view::View;
 use super::{Editor, Reply, invalid, questions};
 use crate::agent::{Engine, Event, Level, Options, Outcome, UndoScope};
 use crate::settings::{Mode, Settings};
-use crate::trace::Tracing;
+use crate::trace::{Observer, Tracing};
 use crate::undo::Selection;
 
 pub enum Order {
@@ -31,7 +31,7 @@ pub struct Session {
     events: UnboundedReceiver<Event>,
     view: View,
     tracing: Tracing,
-    observe: Option<Box<dyn FnMut(&Event) + Send>>,
+    observe: Option<Observer>,
     errands: JoinSet<Errand>,
     questions: HashMap<u64, AbortHandle>,
     in_turn: bool,
@@ -42,7 +42,7 @@ pub struct Session {
 enum Errand {
     /// Whether it started a turn.
     Command(Result<bool>),
-    Choice(Result<bool>, Reply),
+    Choice(Result<bool>, Box<Reply>),
 }
 
 /// The prompt requests in hand. One that arrives during a turn steers it, and they are answered together.
@@ -163,8 +163,9 @@ impl Session {
                 "mode" => reply.send(self.set_mode(&value).map(|()| self.view.choices())),
                 "model" | "effort" if !value.trim().is_empty() => {
                     let engine = self.engine.clone();
-                    self.errands
-                        .spawn(async move { Errand::Choice(engine.run_slash(&name, &value).await, reply) });
+                    self.errands.spawn(async move {
+                        Errand::Choice(engine.run_slash(&name, &value).await, Box::new(reply))
+                    });
                 }
                 _ => {
                     reply.fail(invalid("the options are mode, model and effort, and each takes a value's id"))

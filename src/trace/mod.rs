@@ -24,6 +24,8 @@ use crate::workspace::secrets::Secrets;
 /// How long the last spans may hold up the exit.
 const LAST_CHANCE: Duration = Duration::from_millis(800);
 
+pub type Observer = Box<dyn FnMut(&Event) + Send>;
+
 /// The default traces nothing.
 #[derive(Default)]
 pub struct Tracing {
@@ -70,7 +72,7 @@ impl Tracing {
     }
 
     /// To be shown every event of one engine.
-    pub fn observer(&self) -> Option<Box<dyn FnMut(&Event) + Send>> {
+    pub fn observer(&self) -> Option<Observer> {
         if self.exporters.is_empty() {
             return None;
         }
