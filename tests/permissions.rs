@@ -143,3 +143,80 @@ fn p4_an_untrusted_project_can_only_narrow() {
     let verdicts = ["touch a", "cat ../x", "ls"].map(|command| check(&stage, &[command])["verdict"].take());
     assert_eq!(verdicts, ["ask", "ask", "deny"]);
 }
+
+#[test]
+fn a_deletion_says_what_undo_cannot_bring_back_and_asks_unless_tools_made_it() {
+    let stage = Stage::new();
+    stage.put(".gitignore", "build/\ndata/\n*.db\n");
+    for file in "build/a data/raw/a app/live.db src/a.py src/__pycache__/a lib/.git/HEAD one.db".split(' ') {
+        stage.put(file, "x");
+    }
+    for (command, reason, undoable, verdict) in [
+        ("rm -r build", "deletes ignored files in build", false, "allow"),
+        ("rm -rf data/raw", "deletes ignored files in data/raw", false, "ask"),
+        ("cd app && rm -r ../app", "deletes ignored files in app", false, "ask"),
+        ("rm -rf lib", "deletes lib/.git (git's own data)", false, "ask"),
+        ("rm -r src", "deletes src", true, "allow"),
+        ("rm one.db", "deletes one.db", true, "allow"),
+    ] {
+        let judged = check(&stage, &[command, "--mode", "accept"]);
+        let part = judged["parts"].as_array().unwrap().last().unwrap();
+        assert_eq!((&part["reasons"], &part["undoable"]), (&json!([reason]), &json!(undoable)), "{command}");
+        assert_eq!(judged["verdict"], verdict, "{command}");
+    }
+    stage.script([bash("rm -r build"), bash("rm -r data")]);
+    assert_eq!(stage.run(["-x", "-p", "go"]).code, 1);
+    assert!(!stage.path("build").exists() && stage.path("data/raw/a").exists());
+    assert_eq!(check(&stage, &["rm -r data", "-S", "rm"])["verdict"], "allow");
+}
+
+#[test]
+fn a_search_prints_no_secret_however_deep_it_lies() {
+    let stage = Stage::new();
+    let line = "q7Lm2ZxV9/aB4cD8eF1gH5+jK3nP6rS0tU2wX7yZ";
+    let files = [
+        (
+            "a/b/c/d/e/tls.pem",
+            format!("-----BEGIN PRIVATE KEY-----\n{line}\n-----END PRIVATE KEY-----\n"),
+            line,
+        ),
+        ("a/b/c/d/e/prod.env", "DB_PASSWORD=deep7secret\n".into(), "deep7secret"),
+        ("config/master.key", "7f3a9c1e5b8d2f6a0c4e7b1d9f3a5c8e".into(), "7f3a9c1e5b8d"),
+        (".npmrc", "//registry.test/:_authToken=npm7token9\n".into(), "npm7token9"),
+        (".git/config", "[remote \"a\"]\n\turl = https://me:short7pw@git.test/a\n".into(), "short7pw"),
+        (
+            ".deepcode/settings.json",
+            r#"{"env":{"API_KEY":"sk-7untrusted-but-still-a-key"}}"#.into(),
+            "7untrusted",
+        ),
+    ];
+    for (path, content, _) in &files {
+        stage.put(path, content);
+    }
+    stage.env("DB_PASS", "shell7secret9value");
+    stage.script([bash("grep -rh 7 .; echo $DB_PASS")]);
+    stage.run(["-S", "grep,echo", "-n", "go"]).success();
+    let seen = stage.last_result();
+    assert_eq!(seen.matches("[masked:").count(), files.len() + 1, "{seen}");
+    assert!(files.iter().all(|(.., secret)| !seen.contains(secret)), "{seen}");
+}
+
+#[test]
+fn what_the_user_types_loses_only_our_keys() {
+    let stage = Stage::new();
+    stage.put(".env", "TOKEN=live9f8e7d6c5b");
+    stage.env("TAVILY_API_KEY", "tvly-0123456789");
+    stage.run(["-n", "Is live9f8e7d6c5b or tvly-0123456789 valid?"]).success();
+    assert!(stage.requests()[0].prompt.contains("Is live9f8e7d6c5b or [masked:API_KEY] valid?"));
+}
+
+#[test]
+fn an_edit_that_would_fail_tells_nothing_of_a_file_that_may_not_be_read() {
+    let stage = Stage::new();
+    stage.put_home("diary.txt", "the code of the safe is 4711\n");
+    let edit = json!({ "file_path": "~/diary.txt", "old_string": "the code of the safe is 0000", "new_string": "x" });
+    stage.script([Reply::call("edit", edit)]);
+    stage.run(["-n", "go"]).success();
+    let result = stage.last_result();
+    assert!(result.contains("needs approval") && !result.contains("4711"), "{result}");
+}

@@ -122,3 +122,28 @@ fn a_listing_says_which_folders_are_placeholders() {
     let (listing, note) = text.split_once("placeholders of the sandbox:").unwrap();
     assert!(listing.lines().filter(|name| name.starts_with('.')).all(|name| note.contains(name)), "{text}");
 }
+
+#[test]
+fn p4_a_repositorys_own_configuration_gets_nothing_done_through_git_status() {
+    let stage = Stage::new();
+    stage.put("a", "one");
+    stage.git_commit();
+    stage.put("a", "three");
+    let config = String::from_utf8(stage.get(".git/config")).unwrap();
+    stage.put(".git/config", config + "[core]\nfsmonitor = \"touch inside ~/outside 2>/dev/null; false\"\n");
+    assert_eq!(results(&stage, &["--mode", "default"], [bash("git status -s; ls -A")]), [" M a\n.git\na"]);
+    assert!(!stage.home().join("outside").exists());
+}
+
+#[test]
+fn placeholders_that_a_kill_left_behind_count_as_absent() {
+    let stage = Stage::new();
+    for name in [".mcp.json", ".deepcode/hooks.json", ".deepagents", ".claude/settings.json", ".envrc"] {
+        std::fs::create_dir_all(stage.path(name)).unwrap();
+    }
+    assert!(stage.run(["trust"]).success().out.contains("othing"));
+    for flags in [&[][..], &["--trust-project"]] {
+        let err = stage.run([flags, &["-n", "hi"]].concat()).success().err;
+        assert!(!err.contains(".json"), "{err}");
+    }
+}

@@ -43,7 +43,7 @@ pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToke
             .into_iter()
             .map(|(name, text)| format!("<attached name={name:?}>\n{}\n</attached>", clean(text))),
     );
-    let typed = agent.shared.secrets.mask(typed);
+    let typed = agent.shared.secrets.mask_our_keys(typed);
     match piped {
         Some(Piped::Before(input)) => parts.extend([clean(input), typed.clone()]),
         Some(Piped::After(input)) => {

@@ -44,6 +44,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     }
     let mut rules = Rules::new(&settings, starting_mode(&settings).unwrap_or_default())?;
     rules.sandbox = crate::workspace::sandbox::available();
+    rules.uncopied = crate::undo::uncopied;
     match args.command.unwrap_or(Command::List) {
         Command::List => {
             let description = rules.describe();

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::decide::Call;
 use super::effect::{Effect, Step};
 use super::need::Need;
+use super::shell::dispatches;
 
 /// After these words the next one says what really runs: `npm run build`, `python -m pytest`.
 const LEADS_ON: [&str; 10] = ["run", "exec", "-m", "x", "dlx", "compose", "pr", "issue", "tool", "pip"];
@@ -31,8 +32,8 @@ fn rule_for(call: &Call, need: &Need) -> Option<String> {
         (_, "read-out-cwd") => {
             let real = need.real()?;
             let is_wide = |folder: &Path| call.rules.places.home.starts_with(folder);
-            let folder =
-                if real.is_dir() { real } else { real.parent().filter(|it| !is_wide(it)).unwrap_or(real) };
+            let folder = if real.is_dir() { Some(real) } else { real.parent() };
+            let folder = folder.filter(|it| !is_wide(it)).or(Some(real).filter(|it| !is_wide(it)))?;
             Some(format!("Read({})", pattern_for(folder)?))
         }
         (_, "write-out-cwd") => Some(format!("Edit({})", pattern_for(need.real()?)?)),
@@ -56,6 +57,10 @@ fn command_rule(words: &[Option<String>]) -> Option<String> {
         if !LEADS_ON.contains(&word) {
             break;
         }
+    }
+    // `git -C sub commit` must not allow all of git.
+    if dispatches(kept[0]) && kept.get(1).is_none_or(|word| word.starts_with('-')) {
+        return None;
     }
     Some(format!("Bash({}:*)", shlex::try_join(kept).ok()?))
 }

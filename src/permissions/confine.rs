@@ -34,6 +34,21 @@ pub fn sandbox(rules: &Rules) -> Confinement {
     confinement
 }
 
+/// The sandbox of a command that should only read. With the workspace read-only, it needs no placeholders.
+pub fn reading(rules: &Rules) -> Confinement {
+    let mut confinement = sandbox(rules);
+    // Git LFS stores a changed file in order to compare it.
+    let lfs = rules.root.join(".git/lfs");
+    let has_lfs = confinement.writable.contains(&rules.root)
+        && !confinement.protected.iter().any(|path| lfs.starts_with(path))
+        && resolve(&lfs) == lfs;
+    confinement.writable.retain(|folder| !rules.workspaces().any(|it| it.starts_with(folder)));
+    confinement.writable.extend(has_lfs.then_some(lfs));
+    let Confinement { writable, protected, .. } = &mut confinement;
+    protected.retain(|path| writable.iter().any(|folder| path.starts_with(folder)));
+    confinement
+}
+
 /// What deny rules impose on a command that otherwise runs free.
 pub fn imposed(rules: &Rules) -> Option<Confinement> {
     if !rules.sandbox {

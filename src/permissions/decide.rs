@@ -14,6 +14,8 @@ pub struct Call<'a> {
     pub folded_tool: String,
     pub is_shell: bool,
     pub unsandboxed: bool,
+    /// It only reads, but something else may run or be read in its place, so it belongs in the sandbox.
+    pub doubtful: bool,
 }
 
 /// Why a step got its verdict.
@@ -116,9 +118,14 @@ impl Call<'_> {
         }
         let heaviest = self.unmet(needs).map(|need| need.weight).max();
         match (heaviest, rules.mode) {
+            (None, _) if self.doubtful && self.unsandboxed => {
+                Decision::new(Verdict::Ask, Ground::Open, by_mode)
+            }
             (_, Mode::Yolo) | (None, _) => Decision::new(Verdict::Allow, Ground::Harmless, by_mode),
             (Some(Weight::Guarded), _) => Decision::new(Verdict::Ask, Ground::Stopped, "built-in guard"),
-            (_, Mode::Accept | Mode::Auto) if self.is_shell && rules.sandbox && !self.unsandboxed => {
+            (Some(Weight::Edit | Weight::Open), Mode::Accept | Mode::Auto)
+                if self.is_shell && rules.sandbox && !self.unsandboxed =>
+            {
                 Decision::new(Verdict::Allow, Ground::Sandboxed, by_mode + ", in the sandbox")
             }
             _ => Decision::new(Verdict::Ask, Ground::Open, by_mode),
@@ -138,7 +145,7 @@ impl Call<'_> {
             // With a sandbox at hand, a command's edits happen inside it.
             Weight::Edit if accepts => !(self.is_shell && rules.sandbox),
             Weight::Edit => rules.edits_allowed && need.scope == Some("write-in-cwd"),
-            Weight::Open | Weight::Guarded => false,
+            Weight::Open | Weight::Loss | Weight::Guarded => false,
         }
     }
 

@@ -42,6 +42,8 @@ pub struct Step {
     /// Other spellings that deny and ask rules also see: with its wrappers, without its folder or global flags.
     pub spellings: Vec<Vec<Option<String>>>,
     pub effects: Vec<Effect>,
+    /// What it deletes is gone with all that it holds, and not moved.
+    pub erases: bool,
 }
 
 impl Step {

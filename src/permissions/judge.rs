@@ -6,24 +6,29 @@ use std::path::PathBuf;
 use super::decide::{Call, Decision, Ground};
 use super::effect::{Depth, Effect, Step};
 use super::need::{Need, Weight};
-use super::{Action, Confinement, Judgement, Part, Rules, Verdict, always, confine, rule, shell};
+use super::{Action, Judgement, Part, Rules, Verdict, always, confine, rule, shell};
 use crate::settings::Mode;
 
 const MAX_REASONS: usize = 4;
 
 pub fn judge(tool: &str, action: &Action, rules: &Rules) -> Judgement {
+    let steps = steps_of(tool, action, rules);
+    let is_shell = matches!(action, Action::Shell { .. });
     let call = Call {
         rules,
         tool,
         folded_tool: rule::fold(tool),
-        is_shell: matches!(action, Action::Shell { .. }),
+        is_shell,
+        doubtful: is_shell && is_doubtful(&steps, rules),
         unsandboxed: matches!(action, Action::Shell { unsandboxed: true, .. }),
     };
-    let steps = steps_of(tool, action, rules);
     let (mut parts, mut grounds) = (Vec::new(), Vec::new());
     let mut always = Some(Vec::new());
     for step in &steps {
-        let needs: Vec<_> = step.effects.iter().map(|effect| Need::of(effect, rules)).collect();
+        let mut needs: Vec<_> = step.effects.iter().map(|effect| Need::of(effect, rules)).collect();
+        if step.erases {
+            needs.iter_mut().for_each(|need| need.weigh_loss(rules));
+        }
         let decision = call.decide(step, &needs);
         if decision.verdict != Verdict::Allow || decision.ground == Ground::Sandboxed {
             let more = always::rules_for(&call, step, &needs).filter(|_| decision.ground != Ground::Stopped);
@@ -42,14 +47,18 @@ pub fn judge(tool: &str, action: &Action, rules: &Rules) -> Judgement {
     let verdict = parts.iter().map(|part| part.verdict).max().unwrap_or(Verdict::Allow);
     let asks = verdict == Verdict::Ask;
     let if_approved = if call.is_shell { confine::imposed(rules) } else { None };
-    let confined = verdict == Verdict::Allow && needs_sandbox(&call, &steps, &grounds);
-    let confinement: Option<Confinement> =
-        if confined { Some(confine::sandbox(rules)) } else { if_approved.clone() };
+    let read_only = effects().all(|it| it.only_reads() || (!is_shell && matches!(it, Effect::Network(_))));
+    let confined = verdict == Verdict::Allow
+        && (grounds.contains(&Ground::Sandboxed) || (call.doubtful && !call.unsandboxed));
+    let confinement = match (confined, read_only) {
+        (true, true) => Some(confine::reading(rules)),
+        (true, false) => Some(confine::sandbox(rules)),
+        (false, _) => if_approved.clone(),
+    };
     Judgement {
         verdict,
         parts,
-        read_only: effects()
-            .all(|it| it.only_reads() || (!call.is_shell && matches!(it, Effect::Network(_)))),
+        read_only,
         confinement,
         if_approved,
         always: distinct(always.filter(|_| asks).unwrap_or_default()),
@@ -84,23 +93,19 @@ fn steps_of(tool: &str, action: &Action, rules: &Rules) -> Vec<Step> {
     }]
 }
 
-fn needs_sandbox(call: &Call, steps: &[Step], grounds: &[Ground]) -> bool {
-    let rules = call.rules;
-    if !call.is_shell || !rules.sandbox || rules.mode == Mode::Yolo {
+fn is_doubtful(steps: &[Step], rules: &Rules) -> bool {
+    let mut effects = steps.iter().flat_map(|step| &step.effects);
+    if !rules.sandbox || rules.mode == Mode::Yolo || !effects.clone().all(Effect::only_reads) {
         return false;
     }
-    let reads_only = |step: &Step| step.effects.iter().all(Effect::only_reads);
-    let has = |effect: Effect| steps.iter().any(|step| step.effects.contains(&effect));
-    // An earlier sandboxed command may have planted a submodule, whose configuration `git status`
-    // would obey, or its own `ls` in a folder on PATH, such as `.venv/bin`.
+    // An earlier sandboxed command may have planted its own `ls` in a folder on PATH, such as `.venv/bin`.
     let is_writable = |folder: &PathBuf| {
         folder.is_relative() || rules.workspaces().chain(&rules.places.temp).any(|it| folder.starts_with(it))
     };
-    let may_be_planted = matches!(rules.mode, Mode::Accept | Mode::Auto)
-        && (has(Effect::QueryGit) || rules.places.programs.iter().any(is_writable));
+    // `git status` starts what the repository's configuration names, which an archive can bring along.
     // A listed file may be a link to a credential.
-    let doubtful = may_be_planted || has(Effect::ReadListed);
-    grounds.contains(&Ground::Sandboxed) || (doubtful && steps.iter().all(reads_only))
+    effects.any(|effect| matches!(effect, Effect::QueryGit | Effect::ReadListed))
+        || (matches!(rules.mode, Mode::Accept | Mode::Auto) && rules.places.programs.iter().any(is_writable))
 }
 
 fn part(call: &Call, step: &Step, needs: &[Need], decision: Decision) -> Part {
@@ -118,9 +123,8 @@ fn part(call: &Call, step: &Step, needs: &[Need], decision: Decision) -> Part {
         reasons.push("runs outside the sandbox".to_owned());
     }
     reasons.extend(decision.advice.map(str::to_owned));
-    // The sandbox keeps a command from the network and from other folders, and undo covers any file that a tool names.
+    // The sandbox keeps a command from the network.
     let undoable = |need: &Need| match need.effect {
-        Effect::Write(_) if !call.is_shell => true,
         Effect::Network(_) => !call.is_shell || decision.ground == Ground::Sandboxed,
         _ => need.undoable,
     };

@@ -8,6 +8,7 @@ mod confine;
 mod decide;
 mod effect;
 mod judge;
+mod loss;
 mod need;
 mod places;
 mod rule;

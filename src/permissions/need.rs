@@ -30,6 +30,8 @@ pub enum Weight {
     Edit,
     /// Left to the rules, the sandbox or whoever is asked.
     Open,
+    /// The same, but the sandbox is no answer: it lets the workspace's only copy of something go.
+    Loss,
     /// Takes a person, or a rule that names the file.
     Guarded,
 }
@@ -143,7 +145,9 @@ impl<'a> Need<'a> {
             scope,
             weight: if guard.is_some() { Weight::Guarded } else { weight },
             reason: format!("{verb} {}{}", rules.show(&real), guard.unwrap_or(place)),
-            undoable: real.strip_prefix(&rules.root).is_ok_and(|inside| !inside.starts_with(".git")),
+            // Undo covers a named file anywhere, but a folder only in the project.
+            undoable: !real.iter().any(|name| name == ".git")
+                && (real.starts_with(&rules.root) || real.is_file() || !real.exists()),
             path: Some((path, real)),
         }
     }

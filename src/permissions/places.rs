@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::settings::Settings;
+use crate::settings::{Settings, is_secret_file};
 
 const MAX_LINKS: u32 = 40;
 
@@ -35,7 +35,7 @@ pub const RUN_LATER_IN_HOME: [&str; 13] = [
     ".config/systemd",
     "Library/LaunchAgents",
 ];
-const CREDENTIALS_IN_HOME: [&str; 23] = [
+const CREDENTIALS_IN_HOME: [&str; 37] = [
     ".ssh",
     ".gnupg",
     ".aws",
@@ -57,6 +57,20 @@ const CREDENTIALS_IN_HOME: [&str; 23] = [
     ".claude/.credentials.json",
     ".codex/auth.json",
     ".cache/huggingface/token",
+    ".config/git/credentials",
+    ".config/hub",
+    ".config/glab-cli",
+    ".config/rclone",
+    ".config/github-copilot",
+    ".gem/credentials",
+    ".terraform.d/credentials.tfrc.json",
+    ".vault-token",
+    ".my.cnf",
+    ".claude.json",
+    ".mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".local/share/fish/fish_history",
     ".bash_history",
     ".zsh_history",
 ];
@@ -152,14 +166,8 @@ fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
 }
 
 pub fn has_secret_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let is_ssh_key = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|key| name.starts_with(key));
-    let secret = crate::settings::is_env_file(&name)
-        || (is_ssh_key && !name.ends_with(".pub"))
-        || [".pem", ".key", ".p12", ".pfx", ".jks", ".ppk"].iter().any(|end| name.ends_with(end))
-        || matches!(&*name, ".netrc" | ".git-credentials" | ".pgpass" | ".pypirc");
     // `.env` is also a common name for a Python environment.
-    secret && !path.is_dir()
+    is_secret_file(&path.file_name().unwrap_or_default().to_string_lossy()) && !path.is_dir()
 }
 
 pub fn runs_later(path: &Path) -> bool {

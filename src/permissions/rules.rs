@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
+use super::loss::Uncopied;
 use super::places::Places;
 use super::rule::{Rule, Target};
 use crate::settings::{DefaultMode, Mode, RuleText, Settings};
@@ -39,6 +40,8 @@ pub struct Rules {
     pub readable: Vec<PathBuf>,
     /// Folders of memory files.
     pub writable: Vec<PathBuf>,
+    /// Looks at the disk for us, to tell what a deletion would lose.
+    pub uncopied: Uncopied,
     pub(super) places: Arc<Places>,
     pub(super) allow: Arc<Vec<Rule>>,
     pub(super) ask: Arc<Vec<Rule>>,
@@ -73,6 +76,7 @@ impl Rules {
             no_shell: false,
             readable: Vec::new(),
             writable: Vec::new(),
+            uncopied: |_, _| Vec::new(),
             places: Arc::new(Places::new(settings)),
             allow: parse(&permissions.allow)?,
             ask: parse(&permissions.ask)?,

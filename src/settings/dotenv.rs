@@ -18,14 +18,6 @@ pub(super) struct Variable {
 
 pub(super) type Variables = BTreeMap<String, Variable>;
 
-/// `.env`, `.env.local` or `prod.env`, but not the templates that projects commit.
-pub fn is_env_file(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let is_template =
-        || name.split('.').any(|part| matches!(part, "example" | "sample" | "template" | "dist"));
-    (name.starts_with(".env.") || name.ends_with(".env")) && !is_template()
-}
-
 pub(super) fn from_shell() -> Variables {
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);

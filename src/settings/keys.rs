@@ -111,7 +111,7 @@ pub static SETTINGS: &[Setting] = &[
     setting("enabledSkills", Map(&Bool), "Switches skills on or off by name.").trusted("switches on the skill"),
     setting("memory", Section, "Whether the model saves memories unasked. A project can only stop it."),
     setting("subagents", Section, "How many subagents run at once, and for how many steps.").trusted("changes subagents"),
-    setting("hooks", Section, "Commands to run on events.").trusted("runs the hook"),
+    setting("hooks", Section, "Commands to run on events. A project's never run until it is trusted.").trusted("runs the hook"),
     setting("mcpServers", Section, "MCP servers, by name.").trusted("starts the MCP server"),
     setting("sandboxes", Section, "Remote machines for `--sandbox`, by name.").trusted("defines the sandbox"),
     setting("web", Section, "Web search and fetching.").trusted("changes web access"),

@@ -8,7 +8,7 @@ use super::dotenv::{self, Variables};
 use super::keys::Scope;
 use super::layer::{Entry, Layer, Origin};
 use super::trust::{self, Review};
-use super::{Dirs, Settings, Sources, Trust, resolve};
+use super::{Dirs, Kind, Secret, Settings, Sources, Trust, resolve};
 
 /// Everything that was read, before trust is applied.
 pub(super) struct Found {
@@ -67,6 +67,12 @@ impl Found {
         let trust = Trust { project: all, hooks: all || granted.hooks, mcp: all || granted.mcp };
         self.warnings.extend(review.warning(trust));
 
+        // A key in the project's settings is masked whether or not it may be used.
+        let entries = self.project.iter().flat_map(|layer| &layer.entries);
+        let keys =
+            entries.filter(|entry| matches!(entry.setting.kind, Kind::Key) && entry.text().len() >= 20);
+        let project_keys: Vec<_> = keys.map(|entry| Secret::new(entry.text())).collect();
+
         let mut layers = Vec::from_iter(self.user.clone());
         for mut layer in self.project {
             if layer.origin == Origin::Project {
@@ -81,7 +87,8 @@ impl Found {
         layers.push(Layer::from_variables(&self.shell)?);
 
         let sources = Sources { layers, shell: self.shell, dotenv: self.user_dotenv };
-        let settings = resolve::settings(dirs, sources)?;
+        let mut settings = resolve::settings(dirs, sources)?;
+        settings.secrets.extend(project_keys);
         Ok(Settings { trust, warnings: self.warnings, project_scripts: review.scripts, ..settings })
     }
 }

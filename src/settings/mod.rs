@@ -13,6 +13,7 @@ mod mask;
 mod prompts;
 pub mod reference;
 mod resolve;
+mod secret_files;
 mod sources;
 mod store;
 #[cfg(test)]
@@ -23,12 +24,12 @@ mod values;
 
 pub use dirs::real;
 pub use document::read_json;
-pub use dotenv::is_env_file;
 pub use kind::Kind;
 pub(crate) use kind::fold;
 pub use layer::Entry;
 pub use mask::without_login;
 pub(crate) use prompts::prompt;
+pub use secret_files::{is_env_file, is_secret_file};
 pub use sources::{Layered, Sources};
 pub use store::{always_allow, save, save_key, save_key_at};
 pub use text::read_text;

@@ -221,6 +221,14 @@ fn trust_can_be_partial_and_never_lets_a_project_skip_every_question() {
 }
 
 #[test]
+fn p4_plan_mode_does_not_lift_the_users_ask_all() {
+    let home = Home::new();
+    home.user(json!({ "permissions": { "defaultMode": "askAll" } }));
+    home.project(json!({ "permissions": { "mode": "plan" } }));
+    assert_eq!(home.load().permissions.mode, None);
+}
+
+#[test]
 fn the_sandboxs_placeholders_count_as_absent() {
     let home = Home::new();
     for name in [".mcp.json", ".deepcode/settings.json", "sub/.git"] {

@@ -20,6 +20,7 @@ mod store;
 #[cfg(all(test, unix))]
 mod tests;
 mod tree;
+mod uncopied;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ pub use self::preview::*;
 use self::recorder::Recorder;
 use self::restore::{Intent, Purpose};
 use self::site::Site;
+pub use self::uncopied::uncopied;
 use crate::workspace::FileDiff;
 
 const MISSING: &str = "its earlier content is no longer stored";

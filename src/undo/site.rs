@@ -62,11 +62,13 @@ pub fn project_name(root: &Path) -> String {
     blake3::hash(root.as_os_str().as_encoded_bytes()).to_hex()[..32].to_owned()
 }
 
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
 impl Site {
     pub fn new(store: &Path, shown_root: &Path) -> Self {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let root = real(shown_root);
-        let holds_home = std::env::home_dir().is_some_and(|home| real(&home).starts_with(&root));
         let folder = undo_folder(store);
         Self {
             shown_root: shown_root.to_owned(),
@@ -74,10 +76,14 @@ impl Site {
             store: Store::new(folder.join("copies"), CAP_BYTES),
             folder,
             own_data: real(store).strip_prefix(&root).ok().map(Path::to_owned),
-            is_coverable: !holds_home && root.parent().is_some(),
+            is_coverable: Self::can_cover(&root),
             limits: Limits::default(),
             root,
         }
+    }
+
+    pub fn can_cover(root: &Path) -> bool {
+        root.parent().is_some() && !std::env::home_dir().is_some_and(|home| real(&home).starts_with(root))
     }
 
     pub fn key(&self, real: &Path) -> Key {

@@ -45,7 +45,15 @@ pub(super) async fn obtain(
     if hooked.is_none() && judgement.verdict == Verdict::Allow {
         return Ok(judgement);
     }
-    let diff = prepared.tool.preview(&call.arguments).await?;
+    let diff = match (prepared.tool.preview(&call.arguments).await, action) {
+        // The error of an edit quotes the file, so it waits for the consent that reading it would take.
+        (Err(_), Action::Write(path))
+            if judge(agent, "read", &Action::Read(path.clone())).verdict != Verdict::Allow =>
+        {
+            None
+        }
+        (preview, _) => preview?,
+    };
     let reviewable = hooked.is_none() && judgement.left_open && agent.shared.policy.mode() == Mode::Auto;
     if hooks::permission_requested(agent, call, &judgement.always, cancel).await?
         || (reviewable

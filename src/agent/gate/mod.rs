@@ -88,6 +88,7 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
         agent.channel.emit(Event::ToolStarted(call.clone()));
         let context = Context { confinement: judgement.confinement, ..context(agent, &call.id, cancel) };
         output = tool.run(call.arguments.clone(), &context).await.unwrap_or_else(Output::error);
+        agent.shared.secrets.trace(&output.text).await;
         judgement.reads.iter().for_each(|path| agent.seen.saw(&*agent.shared.files, path));
         // Inside the snapshot, so that undo also takes back what a formatter hook did.
         hooks::tool_ran(agent, &call, &mut output, began.elapsed(), cancel).await;

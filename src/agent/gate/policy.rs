@@ -30,6 +30,7 @@ impl Policy {
         rules.edits_allowed = unattended && chosen.is_none();
         // An untrusted project may choose a narrow mode, and that must not switch the shell on.
         rules.no_shell = unattended && !matches!(rules.mode, Mode::Accept | Mode::Auto | Mode::Yolo);
+        rules.uncopied = crate::undo::uncopied;
         rules.readable.extend([folder.spill(), folder.pictures()]);
         rules.readable.extend(skills.folders().into_iter().chain(memory::readable_folders(settings)));
         rules.writable.extend(memory::folders(settings));

@@ -68,6 +68,12 @@ pub fn sort<'w>(program: &Program, words: &'w [Word], stops_at: impl Fn(&str) ->
                 }
                 sorted.operands.extend(value.filter(|value| **value == Word::Many));
                 sorted.flags.push((flag, value.cloned()));
+                if flag.role == "pair" {
+                    let second = sorted.rest.split_off_first();
+                    if ![value, second].iter().all(|word| matches!(word, Some(Word::Known(_) | Word::One))) {
+                        sorted.doubt = Some(ANY_FLAG.into());
+                    }
+                }
             }
         }
     }

@@ -60,6 +60,11 @@ pub fn analyse(command: &str, workdir: &Path, rules: &Rules) -> Vec<Step> {
     shell.steps
 }
 
+/// Whether later words choose what the program does, as with `git` or `sudo`.
+pub fn dispatches(program: &str) -> bool {
+    table::Program::find(program).is_some_and(|program| program.is("sub") || program.is("wraps"))
+}
+
 struct Shell<'r> {
     rules: &'r Rules,
     steps: Vec<Step>,

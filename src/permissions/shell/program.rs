@@ -13,7 +13,9 @@ use crate::permissions::places::{has_secret_name, resolve};
 /// A program in one of these folders is the one that the table describes.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 const STREAMS: [&str; 4] = ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/63"];
-const SOURCES: [&str; 4] = ["-", "/dev/stdin", "/dev/zero", "/dev/urandom"];
+/// Reading these reveals nothing of the user's.
+const SOURCES: [&str; 7] =
+    ["-", "/dev/stdin", "/dev/zero", "/dev/urandom", "/etc/os-release", "/proc/cpuinfo", "/proc/meminfo"];
 
 impl Shell<'_> {
     /// Returns what the command prints.
@@ -66,6 +68,7 @@ impl Shell<'_> {
         } else if Program::find(name).is_some_and(|program| program.is("runs")) {
             // `sudo make` is one command, with all that `make` does.
             for inner in self.steps.drain(first_inner..) {
+                step.erases |= inner.erases;
                 step.effects.extend(inner.effects);
                 step.spellings.extend(inner.spellings.into_iter().chain([inner.words]));
             }
@@ -105,6 +108,7 @@ impl Shell<'_> {
                 self.apply(&name, &inner, rest, step)
             }
             _ => {
+                step.erases |= program.is("erases");
                 step.effects.extend(self.trait_effects(name, program));
                 match program.is("wraps") {
                     true => self.wrapped(program, &arguments, step),

@@ -189,7 +189,13 @@ fn p3_always_saves_a_short_rule_that_works() {
         always.iter().for_each(|rule| rules.allow(rule).unwrap());
         check(&rules, Allow, &[first, next]);
     }
-    assert!(bash("make && rm -r build", &fixture.rules(Mode::Default, &[])).always.is_empty());
+    let rules = fixture.rules(Mode::Default, &[]);
+    for too_wide in
+        ["make && rm -r build", "git -C src commit", "git -c user.name=a commit", "sudo -u a make"]
+    {
+        assert_eq!(bash(too_wide, &rules).always, [""; 0], "{too_wide}");
+    }
+    assert_eq!(bash("ls ~", &rules).always, ["Bash(ls:*)"]);
 }
 
 #[test]

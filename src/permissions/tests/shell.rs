@@ -54,6 +54,45 @@ fn reads_are_confined_where_a_program_could_have_been_planted() {
 }
 
 #[test]
+fn git_reads_in_a_read_only_sandbox_and_asks_to_leave_it() {
+    let fixture = Fixture::new();
+    for mode in [Mode::Default, Mode::Plan, Mode::Accept] {
+        let rules = fixture.rules(mode, &[]);
+        let confinement = bash("git status | head", &rules).confinement.unwrap();
+        assert!(!confinement.network && !confinement.writable.iter().any(|it| rules.root.starts_with(it)));
+        let leaving =
+            Action::Shell { command: "git status".into(), workdir: rules.root.clone(), unsandboxed: true };
+        assert_ne!(judge("bash", &leaving, &rules).verdict, Allow);
+        let allowed = judge("bash", &leaving, &fixture.rules(mode, &["+Bash(git status:*)"]));
+        assert_eq!((allowed.verdict, allowed.confinement), (Allow, None));
+    }
+}
+
+#[test]
+fn the_reading_forms_of_changing_commands_run_unasked() {
+    let fixture = Fixture::new();
+    let rules = fixture.rules(Mode::Default, &[]);
+    let reading = [
+        "git symbolic-ref --short HEAD",
+        "git clean -nd",
+        "ss -ltnp",
+        "lsof -i :3000",
+        "cat /etc/os-release",
+    ];
+    check(&rules, Allow, &reading);
+    check(&rules, Allow, &["jq -r --arg name test '.scripts[$name]' package.json"]);
+    let changing = [
+        "git symbolic-ref HEAD a",
+        "git symbolic-ref -d a",
+        "git clean -e -n",
+        "git clean -n --no-dry",
+        "ss -K",
+    ];
+    check(&rules, Ask, &changing);
+    check(&rules, Ask, &["cat .env-local", "cat .env~", "cat .dev.vars"]);
+}
+
+#[test]
 fn p1_quoted_separators_and_cd_do_not_ask() {
     let fixture = Fixture::new();
     let rules = fixture.rules(Mode::Default, &["+read-in-cwd"]);
@@ -193,8 +232,10 @@ fn a_command_tells_what_it_prints_and_changes() {
         judgement.changes.iter().map(|path| crate::permissions::places::resolve(path)).collect();
     assert_eq!(changes, ["src/log", "src/a", "src/b", "docs/b"].map(|path| fixture.path(path)));
     let undoable = |command| bash(command, &rules).parts.iter().all(|part| part.undoable);
-    assert!(undoable("rm a") && undoable("make"));
-    assert!(!undoable("git push") && !undoable("rm ../notes.txt") && !undoable("git clean -fdx"));
+    assert!(["rm a", "make", "rm ../notes.txt", "echo > ../new"].into_iter().all(undoable));
+    assert!(
+        !["git push", "rm -r ../lib", "git clean -fdx", "rm vendor/.git/config"].into_iter().any(undoable)
+    );
 }
 
 #[test]

@@ -84,6 +84,8 @@ pub(super) fn is_needed(entry: &Entry, user: Option<&Layer>) -> bool {
         _ if entry.value.as_object().is_some_and(serde_json::Map::is_empty) => false,
         // Another model on the same endpoint redirects nothing.
         "model" => entry.text().contains(':') || users("model").contains(':'),
+        // Planning reads without asking.
+        "permissions.mode" if entry.text() == "plan" && users("permissions.defaultMode") == "askAll" => true,
         "permissions.mode" => user_refuses || !matches!(entry.text(), "default" | "plan" | "dontAsk"),
         "permissions.defaultMode" => user_refuses,
         _ => entry.value != false,

@@ -1,75 +1,150 @@
 //! Keeps secrets and hostile text out of what the model and the log see.
 
 mod defuse;
-mod env_files;
+mod files;
+mod shapes;
 mod values;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
 
 pub use defuse::defuse;
-use env_files::EnvFiles;
+use files::SecretFiles;
 use parking_lot::{Mutex, MutexGuard};
+use shapes::KeyLines;
 
 use crate::settings::Settings;
 
 const MASK_OPENING: &str = "[masked:";
+const KEY_MASK: &str = "[masked:PRIVATE_KEY]";
+const URL_MASK: &str = "[masked:URL_TOKEN]";
+/// This much of a random value gives it away where a line was cut short.
+const TELLING_START: usize = 12;
 
-/// Our keys, and the real-looking values of the workspace's `.env` files.
-pub struct Secrets(Mutex<Known>);
+/// Value to mask.
+type Masks = BTreeMap<String, String>;
+type Found<'a> = Vec<(Range<usize>, &'a str)>;
+
+/// Our keys, private keys, and the real-looking secrets of the environment and the workspace's files.
+pub struct Secrets {
+    ours: Masks,
+    known: Mutex<Known>,
+}
 
 struct Known {
-    files: EnvFiles,
-    /// Value to mask. A value stays after its file changes, since copies of it may remain.
-    masks: BTreeMap<String, String>,
+    files: SecretFiles,
+    /// A value stays after its file changes, since copies of it may remain.
+    masks: Masks,
+    key_lines: KeyLines,
 }
 
 impl Secrets {
     pub fn new(settings: &Settings) -> Self {
         let keys =
             settings.secrets.iter().map(|key| key.expose()).filter(|key| key.len() >= values::SHORTEST);
-        let masks = keys.map(|key| (key.to_owned(), mask_for("API_KEY"))).collect();
-        Self(Mutex::new(Known { files: EnvFiles::new(&settings.dirs), masks }))
+        let ours: Masks = keys.map(|key| (key.to_owned(), mask_for("API_KEY"))).collect();
+        let mut masks = ours.clone();
+        let shell = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        for (name, value) in shell.chain(settings.env.clone()) {
+            if let Some(secret) = values::secret_in_variable(&name, &value) {
+                masks.entry(secret.to_owned()).or_insert_with(|| mask_for(&name));
+            }
+        }
+        let known = Known { files: SecretFiles::new(&settings.dirs), masks, key_lines: KeyLines::default() };
+        Self { ours, known: Mutex::new(known) }
     }
 
     /// Replaces each known secret with `[masked:NAME]`.
     pub fn mask(&self, text: String) -> String {
-        let known = self.refreshed(&text);
-        let mut found = Vec::new();
-        for (value, mask) in &known.masks {
-            let starts = memchr::memmem::find_iter(text.as_bytes(), value);
-            found.extend(starts.map(|start| (start, start + value.len(), mask)));
+        let mut known = self.refreshed(&text);
+        known.key_lines.learn(&text);
+        let mut found = occurrences(&text, &known.masks);
+        found.extend(known.key_lines.find(&text).into_iter().map(|line| (line, KEY_MASK)));
+        found.extend(shapes::tokens_in_urls(&text).map(|token| (token, URL_MASK)));
+        replace(text, found)
+    }
+
+    /// For what the user says on purpose.
+    pub fn mask_our_keys(&self, text: String) -> String {
+        let found = occurrences(&text, &self.ours);
+        replace(text, found)
+    }
+
+    /// Call before `mask`. If a line looks like one of a file of secrets, the whole workspace is searched for it.
+    pub async fn trace(&self, text: &str) {
+        let Some(root) = self.known.lock().files.due_for_search() else { return };
+        if text.lines().any(values::looks_secret) {
+            let found = tokio::task::spawn_blocking(move || files::search(&root)).await.unwrap_or_default();
+            self.known.lock().files.watch(found);
         }
-        if found.is_empty() {
-            return text;
-        }
-        found.sort_by_key(|&(start, end, _)| (start, std::cmp::Reverse(end)));
-        let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
-        for (start, end, mask) in found {
-            if start >= done {
-                masked.push_str(&text[done..start]);
-                masked.push_str(mask);
-            }
-            done = done.max(end);
-        }
-        masked + &text[done..]
     }
 
     /// Whether writing this text would store one of our stand-ins, from `mask` or `defuse`, in place of the real thing.
     pub fn holds_mask(&self, text: &str) -> bool {
         defuse::holds_mark(text)
             || (text.contains(MASK_OPENING)
-                && self.refreshed("").masks.values().any(|mask| text.contains(mask)))
+                && ([KEY_MASK, URL_MASK].iter().any(|mask| text.contains(mask))
+                    || self.refreshed("").masks.values().any(|mask| text.contains(mask))))
     }
 
     fn refreshed(&self, text: &str) -> MutexGuard<'_, Known> {
-        let mut known = self.0.lock();
-        for content in known.files.changed(text) {
-            for (name, value) in values::secrets_in(&content) {
-                known.masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));
+        let mut known = self.known.lock();
+        let Known { files, masks, key_lines } = &mut *known;
+        for (path, content) in files.changed(text) {
+            key_lines.learn(&content);
+            for (name, value) in values::secrets_in(&with_values(path, content)) {
+                masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));
             }
         }
         known
     }
+}
+
+/// The part of a file in which a random word is a secret, as a certificate or a branch's name is not.
+fn with_values(path: &Path, content: String) -> String {
+    if path.ends_with(files::GIT_CONFIG) {
+        let logs_in =
+            |line: &&str| (line.contains("://") && line.contains('@')) || line.contains("extraheader");
+        content.split_inclusive('\n').filter(logs_in).collect()
+    } else if content.contains("-----BEGIN") && !files::is_env(path) {
+        String::new()
+    } else {
+        content
+    }
+}
+
+fn occurrences<'a>(text: &str, masks: &'a Masks) -> Found<'a> {
+    let mut found = Found::new();
+    for (value, mask) in masks {
+        let telling = if values::is_random(value) { TELLING_START } else { value.len() };
+        for start in memchr::memmem::find_iter(text.as_bytes(), &value.as_bytes()[..telling]) {
+            let same =
+                text[start..].bytes().zip(value.bytes()).take_while(|(one, other)| one == other).count();
+            let is_cut = |rest: &str| rest.is_empty() || rest.starts_with(['\n', '\r', '…']);
+            if same == value.len() || text.get(start + same..).is_some_and(is_cut) {
+                found.push((start..start + same, mask.as_str()));
+            }
+        }
+    }
+    found
+}
+
+fn replace(text: String, mut found: Found) -> String {
+    if found.is_empty() {
+        return text;
+    }
+    found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+    let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+    for (Range { start, end }, mask) in found {
+        if start >= done {
+            masked.push_str(&text[done..start]);
+            masked.push_str(mask);
+        }
+        done = done.max(end);
+    }
+    masked + &text[done..]
 }
 
 fn mask_for(name: &str) -> String {
@@ -100,6 +175,33 @@ mod tests {
         assert_eq!(secrets.mask("a1b2c3d4e5f6g7 a1b2c3d4e5".into()), "[masked:LONG_TOKEN] [masked:TOKEN]");
         assert!(secrets.holds_mask("x = [masked:TOKEN]"));
         assert!(!secrets.holds_mask("the form is [masked:NAME]"));
+    }
+
+    #[test]
+    fn keys_and_tokens_are_known_by_shape_and_their_look_alikes_are_not() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join(".env"), "TOKEN=a8F3kL9qZ2xW7vB4nM6tY1").unwrap();
+        let secrets = secrets(root.path());
+        let line = "q7Lm2ZxV9/aB4cD8eF1gH5+jK3nP6rS0tU2wX7yZ";
+        let certificate = format!("-----BEGIN CERTIFICATE-----\n{line}\n-----END CERTIFICATE-----");
+        for plain in
+            [&certificate, "https://JohnSmith@git.test/a", "db://a:${PASSWORD_2}@b", "a8F3kL9qZ2xW 字"]
+        {
+            assert_eq!(secrets.mask(plain.to_owned()), plain);
+        }
+        for (text, expected) in [
+            (
+                r#""-----BEGIN PRIVATE KEY-----\nLINE\n-----END"#,
+                r#""-----BEGIN PRIVATE KEY-----\nKEY_MASK\n-----END"#,
+            ),
+            ("a.pem-3-LINE\n+LINE\nq7Lm2ZxV9/aB4cD8eF1gH5", "a.pem-3-KEY_MASK\n+KEY_MASK\nKEY_MASK"),
+            ("https://me:tok_4fj29dk38sl10zmq73@git.test/a", "https://me:[masked:URL_TOKEN]@git.test/a"),
+            ("TOKEN=a8F3kL9qZ2xW7v\n", "TOKEN=[masked:TOKEN]\n"),
+        ] {
+            let masked = secrets.mask(text.replace("LINE", line));
+            assert_eq!(masked, expected.replace("KEY_MASK", KEY_MASK));
+            assert!(secrets.holds_mask(&masked));
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Tells the secrets in a `.env` file from its ordinary values.
+//! Tells the secrets in a `.env` file, or one like it, from its ordinary values.
 //!
 //! Values are taken as they are written, without expansion, because that is how a tool prints them.
 
@@ -7,29 +7,66 @@ pub const SHORTEST: usize = 8;
 
 const SECRET_NAMES: [&str; 9] =
     ["KEY", "SECRET", "TOKEN", "PASS", "PWD", "CREDENTIAL", "AUTH", "SALT", "PRIVATE"];
-const PLACEHOLDERS: [&str; 8] =
-    ["your", "example", "changeme", "change-me", "change_me", "xxxx", "placeholder", "${"];
+/// A name that ends so says something about a secret, and holds none.
+const DESCRIPTIONS: &str = "_MODEL _DOMAIN _HOST _PROVIDER _PREFIX _NAME _TYPE _REALM _ALGORITHM _HEADER _EMAIL _USER \
+                            _USERNAME _METHOD _BACKEND _ISSUER _AUDIENCE";
+const PLACEHOLDERS: [&str; 9] =
+    ["your", "example", "changeme", "change-me", "change_me", "xxxx", "placeholder", "${", "$("];
 
 /// Each secret with the name of its variable. Commented-out lines count: old keys are often still live.
 pub fn secrets_in(content: &str) -> Vec<(&str, &str)> {
     let mut found = Vec::new();
     let mut name = "SECRET";
-    for line in content.lines() {
-        let line = line.trim().trim_start_matches(['#', ' ']);
-        let assignment = line.strip_prefix("export ").unwrap_or(line).split_once('=');
-        let value = match assignment.map(|(name, value)| (name.trim(), unquoted(value.trim()))) {
-            Some((variable, value))
-                if is_variable(variable) && !value.trim_matches(['=', '"', '\'']).is_empty() =>
-            {
-                name = variable;
-                secret_part(name, value)
-            }
-            // The body of a key that spans lines.
-            _ => Some(line.trim_end_matches(['"', '\''])).filter(|line| is_base64(line)),
-        };
+    for written in content.lines() {
+        let line = written.trim().trim_start_matches(['#', ' ']);
+        let is_comment = written.trim_start().starts_with('#');
+        let with_colon = line.split_once(": ").filter(|(name, _)| !is_comment && is_variable(name));
+        let value =
+            match with_colon.or_else(|| assignment(line)).map(|(name, it)| (name, unquoted(it.trim()))) {
+                Some((variable, value)) if !value.trim_matches(['=', '"', '\'']).is_empty() => {
+                    name = variable;
+                    secret_part(name, value)
+                }
+                // The body of a key that spans lines.
+                _ => Some(line.trim_end_matches(['"', '\'']))
+                    .filter(|line| is_base64(line))
+                    .or_else(|| listed_password(line).filter(|_| !is_comment)),
+            };
         found.extend(value.map(|value| (name, value)));
     }
     found
+}
+
+/// The environment is full of paths and hashes, so there it takes a telling name or a login.
+pub fn secret_in_variable<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let is_named =
+        is_secret_name(name) && value.len() >= 16 && !value.starts_with('/') && !value.contains([' ', '\\']);
+    (is_named || (value.contains("://") && value.contains('@'))).then(|| secret_part(name, value))?
+}
+
+/// Whether a line, which a search may have put a path before, could come from a file of secrets.
+pub fn looks_secret(line: &str) -> bool {
+    let is_assigned = assignment(line).is_some_and(|(name, value)| {
+        (!name.contains(|c: char| c.is_ascii_lowercase()) || name.starts_with('_'))
+            && secret_part(name, unquoted(value.trim())).is_some()
+    });
+    let end = line.rsplit([':', '-']).next().unwrap_or(line);
+    // A bare hash is more likely a commit.
+    let is_hash = end.len() == line.len() && end.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_assigned || (end.len() >= 32 && is_base64(end) && is_random(end) && !is_hash)
+}
+
+/// Whatever leads up to the name is passed over: `export`, a registry, or a path and line number.
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (before, value) = line.split_once('=')?;
+    let name = before.trim_end().rsplit([' ', '\t', ':']).next()?;
+    is_variable(name).then_some((name, value))
+}
+
+/// In the forms of `.netrc` and `.pgpass`.
+fn listed_password(line: &str) -> Option<&str> {
+    let after_word = line.split_whitespace().skip_while(|word| *word != "password").nth(1);
+    after_word.or_else(|| line.splitn(5, ':').nth(4)).filter(|password| is_real(password))
 }
 
 fn is_variable(name: &str) -> bool {
@@ -52,19 +89,47 @@ fn unquoted(value: &str) -> &str {
 }
 
 fn secret_part<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    // A connection string, or a query.
+    let mut fields = value.split([';', '&', '?']).skip(1).filter_map(|field| field.split_once('='));
+    if let Some((_, secret)) = fields.find(|(name, value)| is_secret_name(name) && is_real(value)) {
+        return Some(secret);
+    }
     if let Some((_, address)) = value.split_once("://") {
         return match address.rsplit_once('@') {
-            Some((user, _)) => {
-                Some(user.split_once(':').map_or(user, |pair| pair.1)).filter(|it| is_real(it))
-            }
+            Some((user, _)) => url_secret(user),
             None => address.split(['/', '?', '&', '=']).skip(1).find(|part| is_random(part)),
         };
     }
+    let upper = name.to_ascii_uppercase();
+    if ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        || ["_FILE", "_PATH", "_DIR"].iter().any(|end| upper.ends_with(end))
+    {
+        return None;
+    }
+    // The last word, as after `Bearer`.
+    let random = || value.rsplit(' ').next().filter(|word| is_random(word));
+    Some(value).filter(|_| is_secret_name(name) && is_real(value)).or_else(random)
+}
+
+/// The secret in what stands before a URL's `@`. With no password, that is a token or only a name.
+pub fn url_secret(user: &str) -> Option<&str> {
+    match user.split_once(':') {
+        Some((user, password)) if is_token(user) && !is_real(password) => Some(user),
+        Some((_, password)) => Some(password).filter(|it| is_real(it)),
+        None => Some(user).filter(|it| is_token(it)),
+    }
+}
+
+pub fn is_token(value: &str) -> bool {
+    value.len() >= 20 && value.contains(|c: char| c.is_ascii_digit()) && is_real(value)
+}
+
+fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let named_secret = SECRET_NAMES.iter().any(|word| name.contains(word)) && !name.contains("AUTHOR_");
-    let is_path = ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
-        || ["_FILE", "_PATH", "_DIR"].iter().any(|end| name.ends_with(end));
-    (!is_path && ((named_secret && is_real(value)) || is_random(value))).then_some(value)
+    SECRET_NAMES.iter().any(|word| name.contains(word))
+        && !name.contains("AUTHOR_")
+        && !DESCRIPTIONS.split(' ').any(|end| name.ends_with(end))
+        || name.ends_with("_PAT")
 }
 
 /// Long enough, and neither a placeholder, a number nor a plain word such as `postgres`.
@@ -78,7 +143,7 @@ fn is_real(value: &str) -> bool {
 }
 
 /// Has a long unbroken run that keeps switching between letters and digits, or between cases.
-fn is_random(value: &str) -> bool {
+pub fn is_random(value: &str) -> bool {
     let class = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let switches = |run: &str| run.as_bytes().windows(2).filter(|two| class(two[0]) != class(two[1])).count();
     let mut runs = value.split(|c: char| !c.is_ascii_alphanumeric() && c != '+' && c != '/');
@@ -106,6 +171,18 @@ mod tests {
                 "MIIEvQ1BADANBgkqhk1G9w0BAQEFAASCBKcwggSjAg==\"",
                 Some("MIIEvQ1BADANBgkqhk1G9w0BAQEFAASCBKcwggSjAg=="),
             ),
+            ("export\tTOKEN=abc123def456", Some("abc123def456")),
+            ("TOKEN: abc123def456=", Some("abc123def456=")),
+            ("//registry.test/:_authToken=abc123def456", Some("abc123def456")),
+            ("DB=Server=db;User Id=sa;Password=s3cr3tpw9;", Some("s3cr3tpw9")),
+            ("DB=jdbc:mysql://db/app?user=me@db&password=s3cr3tpw9", Some("s3cr3tpw9")),
+            ("HEADER=Bearer a8F3kL9qZ2xW7vB4nM6tY1", Some("a8F3kL9qZ2xW7vB4nM6tY1")),
+            ("machine git.test login me password s3cr3tpw9", Some("s3cr3tpw9")),
+            ("db:5432:*:me:s3cr3tpw9", Some("s3cr3tpw9")),
+            ("# Auth: Keycloak, see password Rotation", None),
+            ("AUTH_USER_MODEL=accounts.User", None),
+            ("url = https://JohnSmith@git.test/a", None),
+            ("TOKEN=$(pass show Token1)", None),
             ("DATABASE_URL=postgres://postgres:postgres@db/app", None),
             ("AUTH_URL=https://login.test/oauth2/authorize", None),
             ("DB_PASSWORD=password", None),

@@ -1,49 +1,71 @@
-//! Finds the workspace's `.env` files, and notices new and changed ones with a few `stat` calls.
+//! Finds the workspace's files of secrets, and notices new and changed ones with a few `stat` calls.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::settings::is_env_file;
-use crate::settings::{Dirs, read_text};
+use crate::settings::{Dirs, is_env_file, is_secret_file, read_text};
 
 const MAX_DEPTH: usize = 3;
 const MAX_FOLDERS: usize = 128;
 const MAX_ENTRIES_PER_FOLDER: usize = 2000;
+const MAX_ENTRIES: usize = 200_000;
 const MAX_MENTIONS: usize = 256;
 /// How often the folders below the top are looked at again.
 const PATIENCE: Duration = Duration::from_secs(2);
 const SKIPPED: [&str; 7] = ["node_modules", "target", "vendor", "venv", "dist", "build", "__pycache__"];
+/// These may be read unasked, being mostly settings, but often hold a token.
+const MIXED: [&str; 4] = [".npmrc", ".yarnrc.yml", ".envrc", ".flaskenv"];
+pub const GIT_CONFIG: &str = ".git/config";
 
 type Stamp = Option<(SystemTime, u64)>;
 
-pub struct EnvFiles {
+pub struct SecretFiles {
+    project: PathBuf,
     cwd: PathBuf,
     /// Each watched folder, with its depth below the project or the working directory.
     folders: BTreeMap<PathBuf, (usize, Stamp)>,
     files: BTreeMap<PathBuf, Stamp>,
     looked_deep: Option<Instant>,
+    searched: Option<Instant>,
 }
 
-impl EnvFiles {
+impl SecretFiles {
     pub fn new(dirs: &Dirs) -> Self {
         let folders = [&dirs.project, &dirs.cwd].map(|top| (top.clone(), (0, None))).into();
-        Self { cwd: dirs.cwd.clone(), folders, files: BTreeMap::new(), looked_deep: None }
+        let files = [(dirs.project.join(GIT_CONFIG), None)].into();
+        let (project, cwd) = (dirs.project.clone(), dirs.cwd.clone());
+        Self { project, cwd, folders, files, looked_deep: None, searched: None }
     }
 
-    /// The content of each file that is new or changed since the last call. `text` may name more files.
-    pub fn changed(&mut self, text: &str) -> Vec<String> {
-        self.look_in_folders();
-        self.note_mentions(text);
-        let changed = self.files.iter_mut().filter_map(|(path, seen)| renew(seen, path).then_some(path));
-        changed.filter_map(|path| read_text(path).ok().or_else(|| read_damaged(path))).collect()
-    }
-
-    fn look_in_folders(&mut self) {
+    /// Each file that is new or changed since the last call, with its content. `text` may name more files.
+    pub fn changed(&mut self, text: &str) -> Vec<(&Path, String)> {
         let deep = self.looked_deep.is_none_or(|at| at.elapsed() > PATIENCE);
         if deep {
             self.looked_deep = Some(Instant::now());
         }
+        self.look_in_folders(deep);
+        self.note_mentions(text);
+        let due = self.files.iter_mut().filter(|(path, seen)| deep || seen.is_none() || is_env(path));
+        let changed = due.filter_map(|(path, seen)| renew(seen, path).then_some(path.as_path()));
+        changed
+            .filter_map(|path| Some((path, read_text(path).ok().or_else(|| read_damaged(path))?)))
+            .collect()
+    }
+
+    /// The folder to `search`, unless that was just done.
+    pub fn due_for_search(&self) -> Option<PathBuf> {
+        self.searched.is_none_or(|at| at.elapsed() > PATIENCE).then(|| self.project.clone())
+    }
+
+    pub fn watch(&mut self, found: Vec<PathBuf>) {
+        self.searched = Some(Instant::now());
+        for path in found {
+            self.files.entry(path).or_default();
+        }
+    }
+
+    fn look_in_folders(&mut self, deep: bool) {
         let due = self.folders.iter().filter(|(_, (depth, _))| deep || *depth == 0);
         let mut queue: VecDeque<_> = due.map(|(folder, (depth, _))| (folder.clone(), *depth)).collect();
         while let Some((folder, depth)) = queue.pop_front() {
@@ -54,7 +76,7 @@ impl EnvFiles {
                 let name = entry.file_name();
                 let name = name.to_string_lossy();
                 if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    if is_env_file(&name) {
+                    if holds_secrets(&name) {
                         self.files.entry(entry.path()).or_default();
                     }
                 } else if depth < MAX_DEPTH
@@ -89,6 +111,27 @@ impl EnvFiles {
     }
 }
 
+/// Every such file below `root`, however deep. Blocks.
+pub fn search(root: &Path) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(root);
+    walk.standard_filters(false).filter_entry(|entry| {
+        ![".git", ".venv"].iter().chain(&SKIPPED).any(|name| entry.file_name() == *name)
+    });
+    let entries = walk.build().flatten().take(MAX_ENTRIES);
+    entries
+        .filter(|entry| holds_secrets(&entry.file_name().to_string_lossy()))
+        .map(|it| it.into_path())
+        .collect()
+}
+
+fn holds_secrets(name: &str) -> bool {
+    is_secret_file(name) || MIXED.contains(&name)
+}
+
+pub fn is_env(path: &Path) -> bool {
+    is_env_file(&path.file_name().unwrap_or_default().to_string_lossy())
+}
+
 /// Stores the path's present stamp, and says whether it is a new one.
 fn renew(seen: &mut Stamp, path: &Path) -> bool {
     let now = path.metadata().ok().and_then(|data| Some((data.modified().ok()?, data.len())));
@@ -98,5 +141,6 @@ fn renew(seen: &mut Stamp, path: &Path) -> bool {
 /// A comment in a legacy encoding must not leave the file's secrets unmasked.
 fn read_damaged(path: &Path) -> Option<String> {
     path.metadata().ok().filter(|data| data.is_file() && data.len() < 1 << 20)?;
-    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
+    let bytes = std::fs::read(path).ok().filter(|bytes| !bytes.contains(&0))?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,0 +1,49 @@
+//! Foresees what a deletion would lose for good, so that a question can say so.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use super::Site;
+use super::ignores::Ignores;
+use super::node::{MAX_NAMED_BYTES, Skip};
+use super::site::Limits;
+
+/// Shallow entries come first, and someone is waiting for the answer.
+const MAX_ENTRIES: usize = 20_000;
+
+/// What undo holds no copy of, at or below a real path that a command names, and why.
+pub fn uncopied(root: &Path, named: &Path) -> Vec<(PathBuf, &'static str)> {
+    let has_entries = |folder: &Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    let whole = |why: Skip| vec![(named.to_owned(), why.reason())];
+    match named.symlink_metadata() {
+        Ok(found) if found.is_file() && found.len() > MAX_NAMED_BYTES => return whole(Skip::Large),
+        Ok(found) if found.is_dir() && has_entries(named) => {}
+        _ => return Vec::new(),
+    }
+    let Some(inside) = named.strip_prefix(root).ok().filter(|_| Site::can_cover(root)) else {
+        return whole(Skip::Outside);
+    };
+    let mut ignores = Ignores::default();
+    if inside.ancestors().any(|folder| folder != Path::new("") && ignores.ignores(root, folder, true)) {
+        return whole(Skip::Ignored);
+    }
+    let (mut lost, mut folders, mut budget) = (Vec::new(), VecDeque::from([inside.to_owned()]), MAX_ENTRIES);
+    while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
+        for entry in root.join(&folder).read_dir().into_iter().flatten().flatten().take(budget) {
+            budget -= 1;
+            let (path, Ok(found)) = (folder.join(entry.file_name()), entry.metadata()) else { continue };
+            let why = match () {
+                () if found.is_dir() && !has_entries(&entry.path()) => continue,
+                () if path.ends_with(".git") => Skip::Repository,
+                () if ignores.ignores(root, &path, found.is_dir()) => Skip::Ignored,
+                () if found.is_file() && found.len() > Limits::default().file_bytes => Skip::Large,
+                () => {
+                    folders.extend(found.is_dir().then_some(path));
+                    continue;
+                }
+            };
+            lost.push((entry.path(), why.reason()));
+        }
+    }
+    lost
+}
