@@ -5,8 +5,9 @@
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::{U8, U8x2, U8x3, U8x4};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
 use super::geometry::{Region, Size};
 use super::pixels::{BAND_ROWS, Pixels, in_parallel, is_see_through};
@@ -71,7 +72,7 @@ fn scale_rows(
     (width, height): Size,
     mut next_row: impl FnMut(&mut [u8]) -> Result<()> + Send,
 ) -> Result<Pixels> {
-    let kind = [PixelType::U8, PixelType::U8x2, PixelType::U8x3, PixelType::U8x4][channels - 1];
+    let resize = [resize::<U8>, resize::<U8x2>, resize::<U8x3>, resize::<U8x4>][channels - 1];
     let (source_stride, stride) = (from.0 as usize * channels, width as usize * channels);
     let ratio = f64::from(from.1) / f64::from(height);
     // In whole 1/1024ths, the last band's top and height add up to exactly the picture's.
@@ -108,9 +109,7 @@ fn scale_rows(
             .resize_alg(ResizeAlg::Convolution(FILTER))
             .use_alpha(is_see_through(&window, channels))
             .crop(0.0, edge(first) - first_needed(first) as f64, from.0.into(), edge(end) - edge(first));
-        let source = ImageRef::new(from.0, (window.len() / source_stride) as u32, &window, kind)?;
-        let mut band = Image::from_slice_u8(width, (end - first) as u32, band, kind)?;
-        Resizer::new().resize(&source, &mut band, &options)?;
+        resize(&window, from.0, band, width, &options)?;
         if let Ok(mut spare) = spare.lock() {
             spare.push(window);
         }
@@ -118,4 +117,18 @@ fn scale_rows(
     });
     results.into_iter().collect::<Result<()>>()?;
     Ok(Pixels { width, height, channels, data })
+}
+
+/// Typed, because the untyped call brings megabytes of code for kinds of pixel that we never have.
+fn resize<P: PixelTrait>(
+    source: &[u8],
+    source_width: u32,
+    result: &mut [u8],
+    width: u32,
+    options: &ResizeOptions,
+) -> Result<()> {
+    let rows = |bytes: usize, width: u32| (bytes / (width as usize * P::size())) as u32;
+    let source = TypedImageRef::<P>::from_buffer(source_width, rows(source.len(), source_width), source)?;
+    let mut result = TypedImage::<P>::from_buffer(width, rows(result.len(), width), result)?;
+    Ok(Resizer::new().resize_typed(&source, &mut result, options)?)
 }
