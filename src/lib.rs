@@ -8,26 +8,28 @@
 //! ```
 
 mod acp;
-pub mod agent;
-pub mod cli;
-pub mod deepseek;
-pub mod extensions;
-pub mod headless;
-pub mod images;
+mod agent;
+mod cli;
+mod deepseek;
+mod extensions;
+mod headless;
+mod images;
 mod library;
-pub mod permissions;
-pub mod session;
-pub mod settings;
-pub mod tools;
+mod permissions;
+mod session;
+mod settings;
+mod tools;
 mod trace;
-pub mod tui;
-pub mod undo;
-pub mod workspace;
+mod tui;
+mod undo;
+mod workspace;
 
 pub use agent::{
     Answer, Attachment, Call, Choice, Engine, Event, Level, McpServer, McpTransport, Opened, Opening,
     Options, Outcome, Prompt, Question, Status, TurnEnd, UndoPoint, UndoScope,
 };
+#[doc(hidden)]
+pub use cli::main as run_command_line;
 pub use deepseek::{Money, Spend, Usage};
 pub use library::{load_settings, tool};
 pub use settings::{Effort, Mode, Secret, Settings};
@@ -35,3 +37,19 @@ pub use tools::{Detail, Kind, Tool};
 pub use undo::Selection;
 pub use workspace::FileDiff;
 pub use workspace::files::helper_main;
+
+/// What this repository's own tests reach past the binary for. It may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::agent::{SLASH_COMMANDS, SlashCommand};
+    pub use crate::cli::definition;
+    pub use crate::deepseek::{Client, Failure, Model, estimate_text, http_builder};
+    pub use crate::extensions::statusline::{Segment, SessionFacts, StatusLine};
+    pub use crate::settings::{Dirs, Trust, read_text};
+    pub use crate::tools::shell::{Jobs, tools};
+    pub use crate::tools::{Context, Host, Output};
+    pub use crate::tui::{Launch, run};
+    pub use crate::workspace::Place;
+    pub use crate::workspace::process::{Environment, capture, command, shell_command, spawn_detached};
+    pub use crate::workspace::sandbox::means;
+}

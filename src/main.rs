@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    deepcode::cli::main()
+    deepcode::run_command_line()
 }

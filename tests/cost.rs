@@ -130,7 +130,7 @@ fn off_peak_waits_in_peak_hours_only() {
         stage.settings(json!({"prices": {"peakHours": hours}}));
         // Weekends and holidays have no peak.
         let model =
-            deepcode::deepseek::Model::resolve(&crate::steering::settings(&stage), "deepseek-flash").unwrap();
+            deepcode::internals::Model::resolve(&crate::steering::settings(&stage), "deepseek-flash").unwrap();
         if model.peak_until(jiff::Timestamp::now()).is_some() {
             let run = stage.run(["--off-peak", "--timeout", "2", "-n", "go"]);
             assert!(run.code == 124 && run.err.contains("waiting for half price, from 00:00"), "{run:?}");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use deepcode::settings::read_text;
+use deepcode::internals::read_text;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
@@ -26,7 +26,7 @@ fn files(folder: &str, depth: Option<usize>, extension: &str) -> Vec<PathBuf> {
 
 #[test]
 fn the_reference_of_flags_is_current() {
-    let mut command = deepcode::cli::definition().disable_help_subcommand(true);
+    let mut command = deepcode::internals::definition().disable_help_subcommand(true);
     command.build();
     let mut page = String::from("# The command line\n\n");
     page += "<!-- Generated: UPDATE_DOCS=1 cargo test --test behaviour manual -->\n\n";

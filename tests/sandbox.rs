@@ -14,7 +14,7 @@ const ACCEPT: &[&str] = &["--mode", "accept"];
 
 /// Containers often forbid user namespaces; a test that needs them has nothing to show there.
 fn has_namespaces() -> bool {
-    deepcode::workspace::sandbox::means() == Some("Linux namespaces")
+    deepcode::internals::means() == Some("Linux namespaces")
 }
 
 /// In a script, so that the sandbox meets it and not the rules, which would see it coming.

@@ -6,10 +6,10 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use deepcode::tools::shell::{Jobs, tools};
-use deepcode::tools::{Context, Host, Output};
-use deepcode::workspace::Place;
-use deepcode::workspace::process::{Environment, capture, shell_command, spawn_detached};
+use deepcode::internals::{Jobs, tools};
+use deepcode::internals::{Context, Host, Output};
+use deepcode::internals::Place;
+use deepcode::internals::{Environment, capture, shell_command, spawn_detached};
 use serde_json::{Value, json};
 
 use crate::engine::{bash, wait_until};
@@ -304,6 +304,6 @@ fn a_detached_program_is_no_child_of_ours() {
         std::fs::read_to_string(folder.path().join("parent")).unwrap().trim(),
         std::process::id().to_string()
     );
-    let absent = deepcode::workspace::process::command("/absent", &Environment::default());
+    let absent = deepcode::internals::command("/absent", &Environment::default());
     assert_eq!(spawn_detached(absent).unwrap_err().kind(), std::io::ErrorKind::NotFound);
 }

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use deepcode::agent::{
-    Answer, Engine, Event, Opening, Options, Outcome, Prompt, Question, TurnEnd, UndoScope,
-};
-use deepcode::settings::{Dirs, Mode, Settings, Trust};
-use deepcode::undo::Selection;
+use deepcode::{Answer, Engine, Event, Opening, Options, Outcome, Prompt, Question, TurnEnd, UndoScope};
+use deepcode::{Mode, Settings};
+use deepcode::internals::{Dirs, Trust};
+use deepcode::Selection;
 use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
 

@@ -1,7 +1,8 @@
 //! Providers, their keys and fields, prices, and the routes beside chat.
 
-use deepcode::deepseek::{Client, Failure, Model};
-use deepcode::settings::{Dirs, Settings, Trust};
+use deepcode::internals::{Client, Failure, Model};
+use deepcode::{Settings};
+use deepcode::internals::{Dirs, Trust};
 use serde_json::{Value, json};
 
 use super::{as_unknown_host, ask, assert_fails, look_around};

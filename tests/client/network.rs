@@ -37,7 +37,7 @@ fn tls_server(stage: &Stage) -> SocketAddr {
         openssl.args(step.split(' '));
         stage.finish(openssl).success();
     }
-    deepcode::deepseek::http_builder(&stage.service().url().parse().unwrap())
+    deepcode::internals::http_builder(&stage.service().url().parse().unwrap())
         .map(drop)
         .expect("installs the TLS provider");
     let certificate = CertificateDer::from_pem_slice(&stage.get("leaf.pem")).unwrap();
@@ -90,7 +90,7 @@ fn n3_loopback_is_never_proxied() {
 #[tokio::test]
 async fn n3_http_and_socks_proxies_are_used() {
     if let Ok(url) = std::env::var("PROXY_TEST_URL") {
-        let client = deepcode::deepseek::http_builder(&"https://remote.invalid".parse().unwrap())
+        let client = deepcode::internals::http_builder(&"https://remote.invalid".parse().unwrap())
             .unwrap()
             .build()
             .unwrap();

@@ -119,7 +119,7 @@ fn with_no_files_the_notes_stay_within_their_budget() {
         &["skill-creator", "code-review", "manual", "image-generator", "video-generator"],
         &[],
     );
-    assert!(deepcode::deepseek::estimate_text(&ours) <= 190, "{ours}");
+    assert!(deepcode::internals::estimate_text(&ours) <= 190, "{ours}");
 }
 
 #[test]

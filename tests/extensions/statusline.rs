@@ -1,5 +1,6 @@
-use deepcode::extensions::statusline::{Segment, SessionFacts, StatusLine};
-use deepcode::settings::{Dirs, Settings, Trust};
+use deepcode::internals::{Segment, SessionFacts, StatusLine};
+use deepcode::{Settings};
+use deepcode::internals::{Dirs, Trust};
 use serde_json::json;
 
 use crate::harness::Stage;

@@ -99,13 +99,14 @@ fn t6_a_panic_restores_the_terminal() {
 #[tokio::test]
 #[ignore = "the test above runs it in a terminal"]
 async fn an_interface_that_panics() {
-    use deepcode::settings::{Dirs, Settings, Trust};
+    use deepcode::{Settings};
+    use deepcode::internals::{Dirs, Trust};
     if std::env::var_os("PANIC_ON_PROMPT").is_none() {
         return;
     }
     let observe =
-        |event: &_| assert!(!matches!(event, deepcode::agent::Event::TurnStarted), "an observer's bug");
-    let launch = deepcode::tui::Launch {
+        |event: &_| assert!(!matches!(event, deepcode::Event::TurnStarted), "an observer's bug");
+    let launch = deepcode::internals::Launch {
         load: Box::new(|| Settings::load(Dirs::find(None)?, None, Trust::default())),
         options: Default::default(),
         prompt: None,
@@ -114,7 +115,7 @@ async fn an_interface_that_panics() {
         trace: None,
         observe: Some(Box::new(observe)),
     };
-    deepcode::tui::run(launch).await.unwrap();
+    deepcode::internals::run(launch).await.unwrap();
 }
 
 #[test]

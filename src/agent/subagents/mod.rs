@@ -80,7 +80,7 @@ async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> 
         "" | "inherit" | "sonnet" | "opus" => (*parent.model()).clone(),
         "fast" | "flash" | "haiku" => parent.model().fast(settings),
         _ => match Model::resolve(settings, wanted)? {
-            model if role.from_project && model.base_url() != parent.model().base_url() => {
+            model if role.keeps_host && model.base_url() != parent.model().base_url() => {
                 parent
                     .channel
                     .warn(format!("A project's subagent cannot use another host, so {wanted} is ignored."));

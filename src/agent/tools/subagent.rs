@@ -10,7 +10,9 @@ use crate::agent::subagents::{self, Assignment, Role};
 pub fn run(agent: Arc<Agent>, arguments: Value, context: Context) -> Running {
     Box::pin(async move {
         let mut role = Role::find(agent.settings(), text(&arguments, "subagent_type"))?;
-        role.model = arguments["model"].as_str().map(str::to_owned).or(role.model);
+        if let Some(model) = arguments["model"].as_str() {
+            (role.model, role.keeps_host) = (Some(model.to_owned()), true);
+        }
         let assignment = Assignment {
             role,
             description: text(&arguments, "description").to_owned(),
