@@ -16,6 +16,7 @@ mod library;
 mod manual;
 mod mcp;
 mod permissions;
+mod remote;
 mod sandbox;
 mod scripts;
 mod settings;

@@ -38,7 +38,10 @@ pub fn step(agent: &Agent) -> Result<()> {
 
 /// The instructions of folders that the agent has just begun to work in.
 pub fn entering(agent: &Agent, touched: &Path) -> Result<()> {
-    send(agent, instructions::deeper(agent.settings(), touched))
+    // Instructions always come from this machine, so a sandbox's folder stands for the project's.
+    let inside = agent.shared.away.as_ref().and_then(|_| touched.strip_prefix(&agent.place.root).ok());
+    let local = inside.map(|inside| agent.settings().dirs.project.join(inside));
+    send(agent, instructions::deeper(agent.settings(), local.as_deref().unwrap_or(touched)))
 }
 
 fn send(agent: &Agent, notes: Vec<Note>) -> Result<()> {
@@ -54,8 +57,11 @@ fn send(agent: &Agent, notes: Vec<Note>) -> Result<()> {
 
 fn surroundings(agent: &Agent) -> Note {
     let mut text = format!("Working directory: {}", agent.place.cwd.display());
-    text.extend(opening::branch(&agent.place.root).map(|branch| format!(" (git branch {branch})")));
-    text += &format!("\nSystem: {}. Date: {}.", std::env::consts::OS, jiff::ZonedDateTime::now().date());
+    let away = agent.shared.away.as_ref();
+    let branch = opening::branch(&agent.place.root).filter(|_| away.is_none());
+    text.extend(branch.map(|branch| format!(" (git branch {branch})")));
+    let system = away.map_or_else(|| std::env::consts::OS.to_owned(), |away| away.system());
+    text += &format!("\nSystem: {system}. Date: {}.", jiff::ZonedDateTime::now().date());
     text.extend(
         agent.settings().reply_language.as_ref().map(|language| format!("\nThink and answer in {language}.")),
     );

@@ -102,8 +102,12 @@ impl Attachment {
 
     /// Blocks.
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
+        Self::read(&Local, path)
+    }
+
+    pub(super) fn read(files: &dyn Files, path: &Path) -> anyhow::Result<Self> {
         let bytes =
-            Local.read(path, images::MAX_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
+            files.read(path, images::MAX_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
         Self::new(path.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes)
     }
 }

@@ -199,7 +199,7 @@ fn export(agent: &Agent, file: &str) -> Result<String> {
     ensure!(agent.session().is_stored(), "there is nothing to export yet");
     let id = agent.session().conversation.header.id.clone();
     let path =
-        agent.place.resolve(&if file.is_empty() { format!("deepcode-{id:.8}.md") } else { file.to_owned() });
+        agent.local_path(&if file.is_empty() { format!("deepcode-{id:.8}.md") } else { file.to_owned() });
     let format = if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
         Format::Json
     } else {

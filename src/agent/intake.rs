@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::parts::blocking;
-use super::{Agent, Attachment, Event, Piped, Prompt, gate};
+use super::{Agent, Attachment, Event, Piped, Prompt, gate, remote};
 use crate::deepseek::{Message, Picture, estimate_tokens, short_count};
 use crate::images::{self, Prepared};
 use crate::permissions::{Action, Verdict};
@@ -19,15 +19,20 @@ const EXCERPT: usize = 2_000;
 
 pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToken) -> Result<()> {
     let Prompt { text: typed, mut pictures, mut embedded, skills, piped } = prompt;
-    for path in mentions(&typed, |word| Some(agent.place.resolve(word)).filter(|path| path.exists())) {
+    let (place, files, text) = (agent.place.clone(), agent.shared.files.clone(), typed.clone());
+    let find =
+        move || Ok(mentions(&text, |word| Some(place.resolve(word)).filter(|path| files.stat(path).is_ok())));
+    for path in if typed.contains('@') { blocking(find).await? } else { Vec::new() } {
         let name = agent.place.show(&path);
+        remote::survey(agent, "read", &Action::Read(path.clone())).await?;
         let judgement = gate::judge(agent, "read", &Action::Read(path.clone()));
         ensure!(
             judgement.verdict != Verdict::Deny || gate::only_mode_denies(agent, &path),
             "a rule denies reading {name}; send the prompt without it"
         );
         if images::is_picture_name(&path) {
-            pictures.push(blocking(move || Attachment::from_file(&path)).await?);
+            let files = agent.shared.files.clone();
+            pictures.push(blocking(move || Attachment::read(&*files, &path)).await?);
         } else {
             let output =
                 gate::run_for_user(agent, "read", serde_json::json!({ "file_path": path }), cancel).await;

@@ -19,6 +19,7 @@ mod meter;
 mod opening;
 mod options;
 mod parts;
+mod remote;
 mod repeats;
 mod replay;
 mod request;

@@ -11,6 +11,7 @@ use super::cost::Budget;
 use super::gate::Policy;
 use super::inbox::Inbox;
 use super::parts::Seat;
+use super::remote::Away;
 use super::{Agent, Event, Opened, Opening, Options, Shared, replay, setup};
 use crate::deepseek::{self, Client};
 use crate::extensions::hooks::Hooks;
@@ -64,21 +65,28 @@ pub fn agent(
     let folder = session.lock().folder.clone();
     let model = setup::starting_model(&settings, &options, &session.lock().conversation)?;
     let skills = Arc::new(Skills::discover(&settings));
-    let place = Place {
+    let mut place = Place {
         root: dirs.project.clone(),
         cwd: dirs.cwd.clone(),
         home: dirs.home.clone(),
         spill: folder.spill(),
     };
+    let policy = Policy::new(&settings, &options, &folder, &skills)?;
+    let away = options
+        .remote
+        .clone()
+        .map(|remote| policy.change(|rules| Away::new(remote, &settings, &mut place, rules)));
+    let files = away.as_ref().map(|away| away.files.clone()).or(options.files.clone());
     let shared = Shared {
         client: Client::new(&settings),
-        policy: Policy::new(&settings, &options, &folder, &skills)?,
+        policy,
         budget: Budget::new(&options, &model, &session.lock().conversation)?,
         secrets: Secrets::new(&settings),
         undo: Undo::open(&dirs.store, &dirs.project, &folder.undo()),
         hooks: if options.only_undo { Hooks::default() } else { Hooks::load(&settings)? },
         environment: Environment::new(&settings),
-        files: options.files.clone().unwrap_or_else(|| Arc::new(Local)),
+        files: files.unwrap_or_else(|| Arc::new(Local)),
+        away,
         session: session.clone(),
         inbox: inbox.clone(),
         skills,
@@ -101,7 +109,7 @@ pub fn announce(agent: &Agent) {
     agent.channel.emit(Event::Opened(Box::new(Opened {
         id: session.conversation.header.id.clone(),
         title: session.conversation.title(),
-        branch: branch(&dirs.project),
+        branch: branch(&dirs.project).filter(|_| agent.shared.away.is_none()),
         instruction_files,
         skills: agent.shared.skills.list(),
         history: if agent.shared.options.interactive {
@@ -115,6 +123,7 @@ pub fn announce(agent: &Agent) {
     let warnings = mended.into_iter().chain(recovered).chain(instruction_warnings);
     let warnings = warnings.chain(agent.shared.skills.warnings()).chain(agent.shared.hooks.warnings());
     warnings.for_each(|warning| agent.channel.warn(warning));
+    agent.shared.away.iter().for_each(|away| agent.channel.warn(away.notice()));
     agent.report_status();
 }
 

@@ -8,6 +8,7 @@ use crate::extensions::mcp::McpServer;
 use crate::settings::{Effort, Mode};
 use crate::tools::Tool;
 use crate::workspace::files::Files;
+use crate::workspace::remote::Remote;
 
 /// How an engine runs, beyond what the settings say.
 #[derive(Clone, Default)]
@@ -32,6 +33,8 @@ pub struct Options {
     pub interpreter_tools: Option<String>,
     pub shell_allow_list: Option<String>,
     pub file_tools: Option<String>,
+    /// The machine on which the shell and the file tools work, if not this one.
+    pub remote: Option<Arc<Remote>>,
 
     pub no_mcp: bool,
     /// Files of MCP servers, beyond the user's and the project's.

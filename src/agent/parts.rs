@@ -1,5 +1,6 @@
 //! What an agent is made of. Each feature keeps its state in its own type; these only hold them together.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,6 +12,7 @@ use super::compaction::Compaction;
 use super::cost::Budget;
 use super::gate::{Policy, Snapshots};
 use super::inbox::Inbox;
+use super::remote::Away;
 use super::subagents::{Role, Subagents};
 use super::{Answer, Event, Options, Question, Status, hooks, tools};
 use crate::deepseek::{Client, Model, Usage};
@@ -46,6 +48,8 @@ pub struct Shared {
     pub mcp: Arc<Servers>,
     pub environment: Environment,
     pub files: Arc<dyn Files>,
+    /// Set if the tools work in a remote sandbox.
+    pub away: Option<Away>,
 }
 
 /// The main agent, or a subagent.
@@ -83,7 +87,10 @@ impl Agent {
         // Sandboxed commands write there, so one project must not reach another's.
         let dirs = &shared.settings.dirs;
         let caches = dirs.store.join("caches").join(Folder::project_name(&dirs.project));
-        let jobs = Jobs::new(place.clone(), shared.environment.clone(), caches);
+        let jobs = match &shared.away {
+            Some(away) => Jobs::on(place.clone(), away.launcher.clone()),
+            None => Jobs::new(place.clone(), shared.environment.clone(), caches),
+        };
         Arc::new_cyclic(|this| Self {
             toolbox: tools::toolbox(this, &shared, &place, &jobs, &seen),
             snapshots: Snapshots::default(),
@@ -103,6 +110,12 @@ impl Agent {
 
     pub fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    /// A file that the user names in a slash command. It is on this machine, even with a remote sandbox.
+    pub fn local_path(&self, written: &str) -> PathBuf {
+        let dirs = &self.settings().dirs;
+        Place { cwd: dirs.cwd.clone(), home: dirs.home.clone(), ..(*self.place).clone() }.resolve(written)
     }
 
     pub fn model(&self) -> Arc<Model> {

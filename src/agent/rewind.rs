@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::parts::blocking;
-use super::{Agent, Event, UndoPoint, UndoScope};
+use super::{Agent, Event, UndoPoint, UndoScope, remote};
 use crate::session::{Entry, catalog};
 use crate::undo::{Preview, Restored, Selection};
 use crate::workspace::FileDiff;
@@ -25,17 +25,20 @@ pub async fn points(agent: &Agent) -> Result<Vec<UndoPoint>> {
 }
 
 pub async fn preview(agent: &Agent, turn: u64) -> Result<Preview> {
+    ensure!(agent.shared.away.is_none(), remote::NO_UNDO);
     let (undo, turns) = (agent.shared.undo.clone(), turns_from(agent, turn));
     blocking(move || undo.preview(&turns)).await
 }
 
 pub async fn changes(agent: &Agent) -> Result<Vec<FileDiff>> {
+    ensure!(agent.shared.away.is_none(), remote::NO_UNDO);
     agent.snapshots.settle(agent).await;
     let (undo, turns) = (agent.shared.undo.clone(), turns_from(agent, 1));
     blocking(move || undo.diffs(&turns)).await
 }
 
 pub async fn undo(agent: &Agent, turn: u64, scope: UndoScope, selection: Selection) -> Result<Restored> {
+    ensure!(scope == UndoScope::Conversation || agent.shared.away.is_none(), remote::NO_UNDO);
     let before = prompts(agent);
     ensure!(
         agent.session().conversation.prompts().any(|(known, ..)| known == turn),

@@ -171,6 +171,9 @@ pub struct Flags {
     #[arg(long, value_name = "OBJECTIVE", conflicts_with_all = ["words", "prompt", "non_interactive"], help_heading = LIMITS)]
     pub goal: Option<String>,
 
+    #[command(flatten)]
+    pub remote: super::remote::Args,
+
     /// The same as the doctor command
     #[arg(long, group = "chore", help_heading = UPKEEP)]
     pub doctor: bool,
@@ -185,7 +188,7 @@ pub struct Flags {
     pub plus: bool,
 
     /// Serve an editor: the Agent Client Protocol on standard input and output
-    #[arg(long, conflicts_with_all = ["words", "prompt", "non_interactive", "stdin", "image", "skill", "startup_cmd", "goal", "opening", "output_format", "timeout"])]
+    #[arg(long, conflicts_with_all = ["words", "prompt", "non_interactive", "stdin", "image", "skill", "startup_cmd", "goal", "opening", "output_format", "timeout", "sandbox"])]
     pub acp: bool,
     /// Send no traces, whatever the variables say
     #[arg(long)]

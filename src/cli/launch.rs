@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::flags::Flags;
+use super::remote::Sandbox;
 use super::{Misuse, acp, debug_log, input, interactive};
 use crate::agent::{Attachment, Engine, Opening, Options, Piped, Prompt, SlashCommand, first_word};
 use crate::deepseek::Model;
@@ -57,7 +58,9 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
         Misuse("the interface needs a terminal; for a script, use deepcode -n \"PROMPT\"".into())
     );
     let options = options(&flags, false)?;
-    interactive::run(flags, options, prompt).await
+    let sandbox = Sandbox::open(&flags).await?;
+    let options = Options { remote: sandbox.remote.clone(), ..options };
+    sandbox.close(interactive::run(flags, options, prompt).await).await
 }
 
 /// The settings, with the flags laid over them.
@@ -160,6 +163,12 @@ fn task(settings: &Settings, prompt: Prompt) -> Task {
 
 pub async fn run_headless(flags: &Flags, settings: Settings, task: Task) -> Result<ExitCode> {
     let options = options(flags, true)?;
+    let sandbox = Sandbox::open(flags).await?;
+    let options = Options { remote: sandbox.remote.clone(), ..options };
+    sandbox.close(headless_with(flags, settings, options, task).await).await
+}
+
+async fn headless_with(flags: &Flags, settings: Settings, options: Options, task: Task) -> Result<ExitCode> {
     if let Some(command) = &flags.startup_cmd {
         startup_command(&settings, command).await;
     }

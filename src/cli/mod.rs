@@ -15,6 +15,7 @@ mod launch;
 mod licences;
 mod mcp;
 mod permissions;
+mod remote;
 mod skills;
 mod threads;
 mod trust;

@@ -32,7 +32,7 @@ fn rule_for(call: &Call, need: &Need) -> Option<String> {
         (_, "read-out-cwd") => {
             let real = need.real()?;
             let is_wide = |folder: &Path| call.rules.places.home.starts_with(folder);
-            let folder = if real.is_dir() { Some(real) } else { real.parent() };
+            let folder = if call.rules.disk().is_dir(real) { Some(real) } else { real.parent() };
             let folder = folder.filter(|it| !is_wide(it)).or(Some(real).filter(|it| !is_wide(it)))?;
             Some(format!("Read({})", pattern_for(folder)?))
         }

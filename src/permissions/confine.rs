@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::places::{RUN_LATER, RUN_LATER_IN_GIT, RUN_LATER_IN_HOME, resolve};
+use super::places::{RUN_LATER, RUN_LATER_IN_GIT, RUN_LATER_IN_HOME};
 use super::rule::{Rule, Target};
 use super::{Confinement, Rules};
 
@@ -41,7 +41,7 @@ pub fn reading(rules: &Rules) -> Confinement {
     let lfs = rules.root.join(".git/lfs");
     let has_lfs = confinement.writable.contains(&rules.root)
         && !confinement.protected.iter().any(|path| lfs.starts_with(path))
-        && resolve(&lfs) == lfs;
+        && rules.disk().resolve(&lfs) == lfs;
     confinement.writable.retain(|folder| !rules.workspaces().any(|it| it.starts_with(folder)));
     confinement.writable.extend(has_lfs.then_some(lfs));
     let Confinement { writable, protected, .. } = &mut confinement;
@@ -107,7 +107,9 @@ fn narrow(confinement: &mut Confinement, rules: &Rules) {
             Target::Edit(Some(pattern)) => (pattern, &mut confinement.protected),
             _ => continue,
         };
-        list.extend(pattern.fixed(rules).iter().filter(|path| path.exists()).map(|path| resolve(path)));
+        list.extend(
+            pattern.fixed(rules).iter().filter(|path| path.exists()).map(|path| rules.disk().resolve(path)),
+        );
     }
     let wanted = rules.readable.iter().chain(&rules.writable).filter(|path| !path.starts_with(&rules.root));
     let is_hidden =

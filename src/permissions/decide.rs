@@ -2,7 +2,6 @@
 
 use super::effect::{Depth, Effect, Step};
 use super::need::{Need, Weight};
-use super::places::resolve;
 use super::rule::{PathPattern, Rule, Target, names_tool, wildcard};
 use super::{Rules, Verdict, confine};
 use crate::settings::Mode;
@@ -199,9 +198,9 @@ impl Call<'_> {
                 };
                 pattern.matches(real, rules, true)
                     || pattern.matches(written, rules, true)
-                    || pattern.fixed(rules).iter().map(|fixed| resolve(fixed)).any(|fixed| {
+                    || pattern.fixed(rules).iter().map(|fixed| rules.disk().resolve(fixed)).any(|fixed| {
                         real.starts_with(&fixed)
-                            || (reaches_inside && fixed.starts_with(real) && fixed.exists())
+                            || (reaches_inside && fixed.starts_with(real) && rules.disk().exists(&fixed))
                     })
             })
         };

@@ -20,7 +20,7 @@ impl Need<'_> {
     pub fn weigh_loss(&mut self, rules: &Rules) {
         let (Effect::Delete(_), Some((written, real))) = (self.effect, &self.path) else { return };
         let Some(workspace) = rules.workspaces().find(|folder| real.starts_with(folder)) else { return };
-        if written.is_symlink() {
+        if rules.disk().link(written).is_some() {
             return;
         }
         let lost = (rules.uncopied)(&rules.root, real);

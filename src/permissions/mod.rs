@@ -6,6 +6,7 @@
 mod always;
 mod confine;
 mod decide;
+mod disk;
 mod effect;
 mod judge;
 mod loss;
@@ -18,6 +19,7 @@ mod shell;
 mod tests;
 mod verdict;
 
+pub use disk::Disk;
 pub use judge::judge;
 pub use rules::{Rules, starting_mode};
 pub use verdict::*;

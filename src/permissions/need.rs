@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Rules;
 use super::effect::{Depth, Effect};
-use super::places::{RUN_LATER_IN_HOME, has_secret_name, resolve, runs_later};
+use super::places::{RUN_LATER_IN_HOME, has_secret_name, runs_later};
 
 /// Deep Code's scopes.
 pub const SCOPES: [&str; 12] = [
@@ -91,7 +91,7 @@ impl<'a> Need<'a> {
     }
 
     fn read(effect: &'a Effect, depth: Depth, path: &'a Path, rules: &Rules) -> Self {
-        let real = resolve(path);
+        let real = rules.disk().resolve(path);
         let zone = rules.zone(&real, false);
         let shown = rules.show(&real);
         let (scope, weight, reason) = match zone {
@@ -107,19 +107,20 @@ impl<'a> Need<'a> {
                 || real == rules.places.home.join(".config")
                 || real == Path::new("/proc")
         };
-        let (weight, reason) =
-            if depth != Depth::Names && (rules.is_secret(&real, false) || has_secret_name(path)) {
-                (Weight::Guarded, format!("reads {shown}, which holds secrets"))
-            } else if depth == Depth::Tree && holds_credentials() {
-                (Weight::Guarded, format!("searches {shown}, which holds credentials"))
-            } else {
-                (weight, reason)
-            };
+        let (weight, reason) = if depth != Depth::Names
+            && (rules.is_secret(&real, false) || has_secret_name(path, rules.disk()))
+        {
+            (Weight::Guarded, format!("reads {shown}, which holds secrets"))
+        } else if depth == Depth::Tree && holds_credentials() {
+            (Weight::Guarded, format!("searches {shown}, which holds credentials"))
+        } else {
+            (weight, reason)
+        };
         Self { effect, scope, weight, reason, path: Some((path, real)), undoable: true }
     }
 
     fn change(effect: &'a Effect, path: &'a Path, rules: &Rules) -> Self {
-        let real = resolve(path);
+        let real = rules.disk().resolve(path);
         let zone = rules.zone(&real, true);
         let deletes = matches!(effect, Effect::Delete(_));
         let (scope, weight, place) = match (zone, deletes) {
@@ -132,7 +133,7 @@ impl<'a> Need<'a> {
         };
         let guard = if deletes && rules.workspaces().any(|folder| folder.starts_with(&real)) {
             Some(", and with it the whole workspace")
-        } else if rules.is_secret(&real, true) || has_secret_name(path) {
+        } else if rules.is_secret(&real, true) || has_secret_name(path, rules.disk()) {
             Some(", which holds secrets")
         } else if zone != Zone::Granted && (rules.is_protected(&real) || rules.is_protected(path)) {
             Some(", which can make code run later")
@@ -177,7 +178,9 @@ impl Rules {
         // A project could ship its skill folder as a link to anywhere, so only the user's own links count.
         let granted = |folder: &PathBuf| {
             within(folder)
-                || (!folder.starts_with(&self.root) && !within(&self.root) && within(&resolve(folder)))
+                || (!folder.starts_with(&self.root)
+                    && !within(&self.root)
+                    && within(&self.disk().resolve(folder)))
         };
         let is_granted = if changing {
             real.extension().is_some_and(|it| it == "md") && self.writable.iter().any(granted)
@@ -207,13 +210,13 @@ impl Rules {
             self.is_in(real, config)
                 || (real.starts_with(deepagents) && real.starts_with(deepagents.join(".state")))
         };
-        has_secret_name(real)
+        has_secret_name(real, self.disk())
             || self.places.is_users_credential(real)
             || (is_ours() && (real.ends_with("settings.json") || self.zone(real, changing) != Zone::Granted))
     }
 
     pub(super) fn is_protected(&self, path: &Path) -> bool {
-        runs_later(path.strip_prefix(&self.root).unwrap_or(path))
+        runs_later(path.strip_prefix(&self.root).unwrap_or(path), self.disk())
             || self.places.in_home(path, &RUN_LATER_IN_HOME)
             || self.places.scripts.iter().any(|script| script == path)
             || self.places.ours.iter().any(|folder| self.is_in(path, folder))

@@ -1,10 +1,10 @@
 //! Where a path really leads, and which files are secret or would run code later.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::disk::{Disk, Local};
 use crate::settings::{Settings, is_secret_file};
-
-const MAX_LINKS: u32 = 40;
 
 /// Wherever they are, these name programs that git, a shell, an editor or an agent will start.
 pub const RUN_LATER: [&str; 9] = [
@@ -78,6 +78,7 @@ const CREDENTIALS_IN_HOME: [&str; 37] = [
 /// The fixed folders, with symlinks resolved.
 #[derive(Debug)]
 pub struct Places {
+    pub disk: Arc<dyn Disk>,
     pub home: PathBuf,
     /// Where the user started us.
     pub cwd: PathBuf,
@@ -94,13 +95,15 @@ pub struct Places {
 
 impl Places {
     pub fn new(settings: &Settings) -> Self {
-        let dirs = &settings.dirs;
+        let (dirs, disk): (_, Arc<dyn Disk>) = (&settings.dirs, Arc::new(Local));
+        let resolve = |path: &Path| disk.resolve(path);
         let added = settings.permissions.add_working_dirs.iter().map(|dir| resolve(&dirs.project.join(dir)));
         let mut temp: Vec<_> = [std::env::temp_dir(), "/tmp".into()].iter().map(|dir| resolve(dir)).collect();
         temp.retain(|dir| dir.is_absolute());
         temp.dedup();
         let search_path = settings.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
         Self {
+            disk: disk.clone(),
             home: resolve(&dirs.home),
             cwd: dirs.cwd.clone(),
             added: added.collect(),
@@ -112,6 +115,25 @@ impl Places {
                 .iter()
                 .map(|script| resolve(&dirs.project.join(script)))
                 .collect(),
+        }
+    }
+
+    /// On another machine, where no hook or server of ours runs.
+    pub fn remote(settings: &Settings, disk: Arc<dyn Disk>, root: &Path, home: &Path) -> Self {
+        Self {
+            home: home.to_owned(),
+            cwd: root.to_owned(),
+            added: settings
+                .permissions
+                .add_working_dirs
+                .iter()
+                .map(|dir| disk.resolve(&root.join(dir)))
+                .collect(),
+            temp: vec!["/tmp".into()],
+            ours: [".deepcode", ".deepagents"].map(|name| home.join(name)),
+            scripts: Vec::new(),
+            programs: Vec::new(),
+            disk,
         }
     }
 
@@ -134,45 +156,14 @@ impl Places {
     }
 }
 
-/// Follows symlinks as the OS would, also where the end of the path, or a link's target, does not exist yet.
-pub fn resolve(path: &Path) -> PathBuf {
-    let (mut real, mut links) = (PathBuf::new(), 0);
-    follow(&mut real, path, &mut links);
-    real
-}
-
-fn follow(real: &mut PathBuf, path: &Path, links: &mut u32) {
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => {
-                real.pop();
-            }
-            Component::Prefix(_) | Component::RootDir => real.push(part),
-            Component::Normal(name) => {
-                real.push(name);
-                // What `/proc` links to depends on who asks, and it will not be us.
-                if *links < MAX_LINKS
-                    && !real.starts_with("/proc")
-                    && let Ok(target) = real.read_link()
-                {
-                    *links += 1;
-                    real.pop();
-                    follow(real, &target, links);
-                }
-            }
-        }
-    }
-}
-
-pub fn has_secret_name(path: &Path) -> bool {
+pub fn has_secret_name(path: &Path, disk: &dyn Disk) -> bool {
     // `.env` is also a common name for a Python environment.
-    is_secret_file(&path.file_name().unwrap_or_default().to_string_lossy()) && !path.is_dir()
+    is_secret_file(&path.file_name().unwrap_or_default().to_string_lossy()) && !disk.is_dir(path)
 }
 
-pub fn runs_later(path: &Path) -> bool {
+pub fn runs_later(path: &Path, disk: &dyn Disk) -> bool {
     // With a file of this name, git takes any folder for a repository and obeys the `config` beside it.
-    if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("HEAD")) && !path.is_dir() {
+    if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("HEAD")) && !disk.is_dir(path) {
         return true;
     }
     let mut rest = path.components();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
+use super::Disk;
 use super::loss::Uncopied;
 use super::places::Places;
 use super::rule::{Rule, Target};
@@ -85,6 +86,18 @@ impl Rules {
             ask_all: permissions.default_mode == Some(DefaultMode::AskAll),
             yolo_asks: starting_mode(settings) == Some(Mode::Yolo),
         })
+    }
+
+    /// Judges from now on by another machine's `disk`. Nothing confines a command there.
+    pub fn move_to(&mut self, settings: &Settings, disk: Arc<dyn Disk>, root: &Path, home: &Path) {
+        self.places = Arc::new(Places::remote(settings, disk, root, home));
+        (self.root, self.sandbox) = (root.to_owned(), false);
+        // Undo knows only this machine, and the user is told that it covers nothing there.
+        self.uncopied = |_, _| Vec::new();
+    }
+
+    pub(super) fn disk(&self) -> &(dyn Disk + 'static) {
+        &*self.places.disk
     }
 
     pub fn allow(&mut self, rule: &str) -> Result<()> {

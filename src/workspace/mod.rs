@@ -7,6 +7,7 @@ pub mod files;
 mod place;
 mod printable;
 pub mod process;
+pub mod remote;
 pub mod sandbox;
 pub mod secrets;
 pub mod watch;

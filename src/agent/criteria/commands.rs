@@ -44,9 +44,8 @@ pub fn rubric(agent: &Agent, arguments: &str) -> Result<()> {
         ("set", text) => criteria.rubric = checked(text)?,
         ("next", text) => criteria.next_rubric = checked(text)?,
         ("file", path) => {
-            criteria.rubric = checked(
-                &read_text(&agent.place.resolve(path)).with_context(|| format!("cannot read {path}"))?,
-            )?;
+            criteria.rubric =
+                checked(&read_text(&agent.local_path(path)).with_context(|| format!("cannot read {path}"))?)?;
         }
         ("model", "" | "clear") => criteria.model = None,
         ("model", name) => criteria.model = Some(Model::resolve(agent.settings(), name)?.name),

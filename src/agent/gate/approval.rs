@@ -120,6 +120,10 @@ fn reasons(judgement: &Judgement) -> String {
 
 fn remember(agent: &Agent, rules: &[String]) -> Result<()> {
     rules.iter().try_for_each(|rule| agent.shared.policy.change(|all| all.allow(rule)))?;
+    // What is harmless in a sandbox need not be on this machine.
+    if agent.shared.away.is_some() {
+        return Ok(());
+    }
     settings::always_allow(&agent.settings().dirs, rules)
 }
 

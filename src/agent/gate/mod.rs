@@ -20,7 +20,7 @@ pub use self::batch::run_all;
 pub use self::policy::{Policy, judge, only_mode_denies};
 pub use self::snapshots::Snapshots;
 use super::replay::Shown;
-use super::{Agent, Call, Event, hooks, intake};
+use super::{Agent, Call, Event, hooks, intake, remote};
 use crate::deepseek::{Message, ToolCall};
 use crate::permissions::{Action, Judgement};
 use crate::session::Entry;
@@ -50,6 +50,7 @@ async fn prepare(agent: &Agent, written: &ToolCall) -> Result<Prepared> {
     if let Some(role) = &agent.role {
         role.permit(&name)?;
     }
+    remote::survey(agent, &name, &intent.action).await?;
     let path = match &intent.action {
         Action::Read(path) | Action::Write(path) => Some(path.clone()),
         _ => None,
@@ -89,7 +90,8 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
         let context = Context { confinement: judgement.confinement, ..context(agent, &call.id, cancel) };
         output = tool.run(call.arguments.clone(), &context).await.unwrap_or_else(Output::error);
         agent.shared.secrets.trace(&output.text).await;
-        judgement.reads.iter().for_each(|path| agent.seen.saw(&*agent.shared.files, path));
+        note_reads(agent, &judgement.reads).await;
+        remote::after_call(agent, &call, &judgement.reads, &output.text).await;
         // Inside the snapshot, so that undo also takes back what a formatter hook did.
         hooks::tool_ran(agent, &call, &mut output, began.elapsed(), cancel).await;
     }
@@ -98,6 +100,14 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
     let named = call.path.clone().filter(|_| !output.failed);
     let touched = named.into_iter().chain(judgement.reads).chain(judgement.changes).collect();
     Ok(Finished { touched, ..finish(agent, call, output, began.elapsed())? })
+}
+
+/// The agent now knows the files that a command printed.
+async fn note_reads(agent: &Agent, paths: &[PathBuf]) {
+    for path in paths {
+        let (seen, files, path) = (agent.seen.clone(), agent.shared.files.clone(), path.clone());
+        let _ = tokio::task::spawn_blocking(move || seen.saw(&*files, &path)).await;
+    }
 }
 
 /// Runs a call that a script makes, or that starts one.
@@ -183,6 +193,7 @@ pub async fn run_for_user(
         .run(call.arguments.clone(), &context(agent, &call.id, cancel))
         .await
         .unwrap_or_else(Output::error);
+    remote::after_call(agent, &call, &[], &output.text).await;
     output.text = clean(agent, output.text);
     agent.channel.emit(Shown::of(&call, &output, began.elapsed()).finished(&call.id, &output.text));
     output

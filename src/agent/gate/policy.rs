@@ -75,6 +75,9 @@ impl Policy {
 /// A subagent is judged by its parent's rules, in its own worktree if it has one, and then narrowed by its role.
 pub fn judge(agent: &Agent, tool: &str, action: &Action) -> Judgement {
     let policy = &agent.shared.policy;
+    if let Some(away) = &agent.shared.away {
+        return away.judge(tool, action, &policy.rules());
+    }
     let may_confine = policy.mode() != Mode::Yolo || !agent.settings().permissions.deny.is_empty();
     if matches!(action, Action::Shell { .. }) && may_confine {
         policy.change(|rules| rules.sandbox = sandbox::available());

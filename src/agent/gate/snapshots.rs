@@ -103,9 +103,9 @@ impl Snapshots {
     }
 }
 
-/// A worktree keeps its own history, in git.
+/// A worktree keeps its own history, in git. So must a remote sandbox.
 fn is_covered(agent: &Agent) -> bool {
-    agent.place.root == agent.settings().dirs.project
+    agent.shared.away.is_none() && agent.place.root == agent.settings().dirs.project
 }
 
 fn job_change(agent: &Agent) -> Change {

@@ -29,6 +29,10 @@ impl Worktree {
             parent.shared.policy.mode() != Mode::Plan,
             "plan mode changes nothing, so it makes no worktree; leave out \"isolation\""
         );
+        ensure!(
+            parent.shared.away.is_none(),
+            "there are no worktrees in a remote sandbox; leave out \"isolation\""
+        );
         let (dirs, root) = (&parent.settings().dirs, &parent.place.root);
         let base = git(parent, root, ["rev-parse", "--verify", "HEAD"]).await;
         let base =

@@ -161,7 +161,8 @@ impl Runner {
             }
         };
         command
-            .current_dir(&caller.cwd)
+            // A remote sandbox's folder is not here.
+            .current_dir(if caller.cwd.is_dir() { &caller.cwd } else { &self.dirs.cwd })
             .env("CLAUDE_PROJECT_DIR", project)
             .env("DEEPCODE_PROJECT_DIR", project);
         let started = Instant::now();

@@ -8,7 +8,6 @@ use super::program::{ENVIRONMENT, runs};
 use super::word::{Word, is_integer, name_length};
 use super::{Shell, is_blank, text};
 use crate::permissions::effect::{Effect, Step};
-use crate::permissions::places::resolve;
 use crate::permissions::rule::wildcard;
 
 /// These only change how output looks.
@@ -169,7 +168,9 @@ impl Shell<'_> {
             for part in targets[at].components() {
                 if part == Component::ParentDir { _ = written.pop() } else { written.push(part) }
             }
-            if written == targets[at] || resolve(&written) == resolve(&targets[at]) {
+            if written == targets[at]
+                || self.rules.disk().resolve(&written) == self.rules.disk().resolve(&targets[at])
+            {
                 targets[at] = written;
             } else {
                 targets.push(written);
@@ -183,7 +184,7 @@ impl Shell<'_> {
                 .flat_map(|it| &it.effects)
                 .any(|it| matches!(it, Effect::Delete(_)))
         };
-        if or_stop || (targets.iter().all(|target| target.is_dir()) && !deleted()) {
+        if or_stop || (targets.iter().all(|target| self.rules.disk().is_dir(target)) && !deleted()) {
             self.state.folders.clear();
         } else if self.state.folders.is_empty() {
             return;

@@ -8,7 +8,6 @@ use super::Shell;
 use super::word::Word;
 use crate::permissions::effect::Effect;
 use crate::permissions::need::Zone;
-use crate::permissions::places::resolve;
 
 /// Where an unquoted variable's blanks split a word.
 pub const FIELD_BREAK: char = '\0';
@@ -147,9 +146,9 @@ impl Shell<'_> {
             let wanted = NamePattern::new(name)?;
             let mut next = Vec::new();
             for path in &found {
-                let entries = folder.join(path).read_dir().into_iter().flatten().flatten();
+                let entries = self.rules.disk().names(&folder.join(path));
                 // Before bash 5.2, `.*` also matches `..`.
-                for entry in entries.map(|entry| entry.file_name()).chain(["..".into()]) {
+                for entry in entries.into_iter().chain(["..".into()]) {
                     (self.spend(ENTRY_COST) && next.len() < MAX_MATCHES).then_some(())?;
                     if wanted.matches(&entry.to_string_lossy()) && (entry != ".." || pattern.contains('/')) {
                         next.push(format!("{path}{}", entry.to_str()?));
@@ -158,7 +157,7 @@ impl Shell<'_> {
             }
             found = next;
         }
-        found.retain(|path| folder.join(path).symlink_metadata().is_ok());
+        found.retain(|path| self.rules.disk().has_entry(&folder.join(path)));
         Some(found)
     }
 
@@ -166,17 +165,16 @@ impl Shell<'_> {
     pub(super) fn summary(&self, words: &[Word]) -> Word {
         let known = || words.iter().map(Word::known);
         let is_ordinary = |path: &Path| {
-            let real = resolve(path);
+            let real = self.rules.disk().resolve(path);
             self.rules.zone(&real, false) == Zone::Workspace && self.rules.may_search(&real)
         };
-        let is_found = |word: &str| {
-            !word.starts_with('-')
-                && self
-                    .state
-                    .paths(word)
-                    .iter()
-                    .all(|it| it.as_deref().is_some_and(|it| it.exists() && is_ordinary(it)))
-        };
+        let is_found =
+            |word: &str| {
+                !word.starts_with('-')
+                    && self.state.paths(word).iter().all(|it| {
+                        it.as_deref().is_some_and(|it| self.rules.disk().exists(it) && is_ordinary(it))
+                    })
+            };
         if known().all(|word| word.is_some_and(super::word::is_integer)) {
             Word::number()
         } else if known().all(|word| word.is_some_and(is_found)) {

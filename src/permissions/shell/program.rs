@@ -8,7 +8,7 @@ use super::word::Word;
 use super::{Shell, scripts};
 use crate::permissions::effect::{Depth, Effect, Step};
 use crate::permissions::need::Zone;
-use crate::permissions::places::{has_secret_name, resolve};
+use crate::permissions::places::has_secret_name;
 
 /// A program in one of these folders is the one that the table describes.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
@@ -125,8 +125,9 @@ impl Shell<'_> {
     fn only_tells_version(&self, program: &Program, words: &[Word]) -> bool {
         let [Word::Known(flag)] = words else { return false };
         let pins = || program.setting("unless").into_iter().flat_map(|names| names.split(','));
-        let is_pinned =
-            |folder: &PathBuf| folder.ancestors().any(|it| pins().any(|pin| it.join(pin).exists()));
+        let is_pinned = |folder: &PathBuf| {
+            folder.ancestors().any(|it| pins().any(|pin| self.rules.disk().exists(&it.join(pin))))
+        };
         (flag == "--version" || program.flag(flag).is_some_and(|flag| flag.role == "version"))
             && !self.state.folders.is_empty()
             && !self.state.folders.iter().any(is_pinned)
@@ -223,8 +224,12 @@ impl Shell<'_> {
             effects.extend(self.operand(program, arguments, file));
         }
 
-        let names_secret =
-            || words.iter().filter_map(Word::known).any(|word| has_secret_name(Path::new(word)));
+        let names_secret = || {
+            words
+                .iter()
+                .filter_map(Word::known)
+                .any(|word| has_secret_name(Path::new(word), self.rules.disk()))
+        };
         match () {
             () if arguments.has("noisy") => Word::Many,
             () if program.is("counts") && (operands.is_empty() || program.is("git")) => Word::number(),
@@ -272,10 +277,12 @@ impl Shell<'_> {
     /// `cp` and `mv`.
     fn transfer(&self, name: &str, files: &[&Word], moves: bool) -> Vec<Effect> {
         let Some((target, sources)) = files.split_last() else { return Vec::new() };
-        let any = |word: &Word, test: fn(&Path) -> bool| {
+        let disk = self.rules.disk();
+        let any = |word: &Word, test: &dyn Fn(&Path) -> bool| {
             word.known().is_some_and(|it| self.state.paths(it).iter().flatten().any(|path| test(path)))
         };
-        let into_folder = target.known().filter(|it| it.ends_with('/') || any(target, Path::is_dir));
+        let into_folder =
+            target.known().filter(|it| it.ends_with('/') || any(target, &|path| disk.is_dir(path)));
         let mut effects =
             if into_folder.is_none() { self.changes(Effect::Write, target) } else { Vec::new() };
         for source in sources {
@@ -290,7 +297,7 @@ impl Shell<'_> {
                 effects.extend(self.changes(Effect::Write, &inside));
             }
             // Links, which a folder may hold, would change where later paths lead.
-            if any(source, |path| path.is_dir() || path.is_symlink()) {
+            if any(source, &|path| disk.is_dir(path) || disk.link(path).is_some()) {
                 effects.push(Effect::Runs(format!("runs {name} on a folder or link")));
             }
         }
@@ -318,7 +325,9 @@ impl Shell<'_> {
 
     pub(super) fn stays_inside(&self, effects: &[Effect]) -> bool {
         effects.iter().all(|effect| match effect {
-            Effect::Read(_, Some(path)) => self.rules.zone(&resolve(path), false) == Zone::Workspace,
+            Effect::Read(_, Some(path)) => {
+                self.rules.zone(&self.rules.disk().resolve(path), false) == Zone::Workspace
+            }
             effect => matches!(effect, Effect::ReadListed | Effect::QueryGit),
         })
     }
@@ -328,7 +337,8 @@ impl Shell<'_> {
         let names = words.iter().filter_map(Word::known).filter_map(|word| word.rsplit(['=', '@']).next());
         let paths = names.filter(|name| !name.is_empty()).flat_map(|name| self.state.paths(name)).flatten();
         let guarded = paths.filter(|path| {
-            path.exists() && !(self.rules.may_search(path) && self.rules.may_search(&resolve(path)))
+            self.rules.disk().exists(path)
+                && !(self.rules.may_search(path) && self.rules.may_search(&self.rules.disk().resolve(path)))
         });
         guarded.map(|path| Effect::Read(Depth::Content, Some(path))).collect()
     }

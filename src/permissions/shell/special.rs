@@ -8,7 +8,7 @@ use super::program::{ENVIRONMENT, runs};
 use super::table::Program;
 use super::word::Word;
 use crate::permissions::effect::{Depth, Effect, Step};
-use crate::permissions::places::{has_secret_name, resolve};
+use crate::permissions::places::has_secret_name;
 
 /// Bash reads these one way and a plain `sh` another.
 const BASH_ONLY: [&str; 5] = ["$'", "[[", "((", "&>", "$["];
@@ -115,7 +115,10 @@ impl Shell<'_> {
         {
             effects.push(Effect::Read(Depth::Names, None));
         }
-        let names_secret = words.iter().filter_map(Word::known).any(|word| has_secret_name(Path::new(word)));
+        let names_secret = words
+            .iter()
+            .filter_map(Word::known)
+            .any(|word| has_secret_name(Path::new(word), self.rules.disk()));
         let found = if self.stays_inside(effects) && !names_secret { Word::Found } else { Word::One };
         let mut output = if found == Word::Found { Word::Listed } else { Word::Many };
         while let Some(word) = rest.split_off_first() {
@@ -194,11 +197,11 @@ impl Shell<'_> {
     /// workspace's own is protected, but a nested or bare repository can be made of ordinary files.
     pub(super) fn in_repository(&self) -> Vec<Effect> {
         let is_ours = |folder: &Path| {
-            let real = resolve(folder);
+            let real = self.rules.disk().resolve(folder);
             let found = real.ancestors().find_map(|folder| {
-                let is_bare = folder.join("HEAD").symlink_metadata().is_ok();
+                let is_bare = self.rules.disk().has_entry(&folder.join("HEAD"));
                 let is_workspace = || self.rules.workspaces().any(|workspace| workspace.starts_with(folder));
-                (is_bare || folder.join(".git").symlink_metadata().is_ok())
+                (is_bare || self.rules.disk().has_entry(&folder.join(".git")))
                     .then(|| !is_bare && is_workspace())
             });
             found.unwrap_or(true)

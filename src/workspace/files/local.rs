@@ -53,12 +53,14 @@ impl Files for Local {
 }
 
 pub(super) fn require_regular(metadata: &Metadata) -> io::Result<()> {
-    if metadata.is_file() {
-        Ok(())
-    } else if metadata.is_dir() {
-        Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder"))
+    if metadata.is_file() { Ok(()) } else { Err(not_regular(metadata.is_dir())) }
+}
+
+pub fn not_regular(is_folder: bool) -> io::Error {
+    if is_folder {
+        io::Error::new(ErrorKind::IsADirectory, "it is a folder")
     } else {
-        Err(io::Error::new(ErrorKind::InvalidInput, "it is a pipe, socket or device, not a regular file"))
+        io::Error::new(ErrorKind::InvalidInput, "it is a pipe, socket or device, not a regular file")
     }
 }
 

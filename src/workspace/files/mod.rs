@@ -14,9 +14,12 @@ use std::path::{Path, PathBuf};
 pub use document::{Document, Splice, Unencodable};
 pub use encoding::{decode, detect, has_cr_line_ends, transcode, whole_characters};
 pub use local::Local;
+pub(super) use local::not_regular;
 pub use pdf::{helper_main, pdf_text};
 pub use replace::replace;
+pub(super) use search::Search;
 pub use search::{FileHits, Hit, Pattern, Query};
+pub(super) use walk::Selector;
 pub use walk::{Found, Scope};
 
 /// Every file access of a tool goes through this trait, so that another machine or an editor's buffers

@@ -81,7 +81,8 @@ pub(super) fn search(scope: &Scope, query: &Query) -> Result<Found<FileHits>> {
         move |entry: &DirEntry, path: &Path| {
             // A link could lead out of the folder that may be searched.
             if entry.file_type().is_some_and(|kind| kind.is_file())
-                && let Some((matches, lines)) = worker.search(entry)?
+                && let Some((matches, lines)) =
+                    worker.search(open_without_waiting(entry.path())?, entry.depth() == 0)?
             {
                 let hits = FileHits { path: path.to_owned(), matches, lines };
                 ranking.lock().add(hits, query);
@@ -91,6 +92,28 @@ pub(super) fn search(scope: &Scope, query: &Query) -> Result<Found<FileHits>> {
     })?;
     let Ranking { first, files, matches, .. } = ranking.into_inner();
     Ok(Found { first: first.into_values().collect(), files, matches, ..passed_over })
+}
+
+/// The same search, of files that come from elsewhere.
+pub struct Search<'a>(Worker<'a>, Ranking);
+
+impl<'a> Search<'a> {
+    pub fn new(query: &'a Query, cancel: &'a CancellationToken) -> Self {
+        Self(Worker::new(query, cancel), Ranking::default())
+    }
+
+    /// A file `is_named` if it is the root of the search.
+    pub fn file(&mut self, path: &Path, content: &mut dyn Read, is_named: bool) -> io::Result<()> {
+        if let Some((matches, lines)) = self.0.search(content, is_named)? {
+            self.1.add(FileHits { path: path.to_owned(), matches, lines }, self.0.query);
+        }
+        Ok(())
+    }
+
+    pub fn found(self, withheld: usize, unreadable: usize) -> Found<FileHits> {
+        let Ranking { first, files, matches, .. } = self.1;
+        Found { first: first.into_values().collect(), files, matches, withheld, unreadable }
+    }
 }
 
 /// Holds only the files that can still be among the first.
@@ -136,12 +159,11 @@ impl<'a> Worker<'a> {
         Self { query, cancel, plain_text, matcher, searcher, buffer: Vec::new() }
     }
 
-    fn search(&mut self, entry: &DirEntry) -> io::Result<Option<(usize, Vec<Hit>)>> {
-        let mut file = open_without_waiting(entry.path())?;
+    fn search(&mut self, mut file: impl Read, is_named: bool) -> io::Result<Option<(usize, Vec<Hit>)>> {
         let mut length = self.fill(&mut file, 0, FIRST_READ)?;
         let Some(sniffed) = sniff(&self.buffer[..length]) else {
             // Silence about a file that was asked for by name would read as "no match".
-            return if entry.depth() == 0 { Err(io::ErrorKind::InvalidData.into()) } else { Ok(None) };
+            return if is_named { Err(io::ErrorKind::InvalidData.into()) } else { Ok(None) };
         };
         let mut wanted = FIRST_READ;
         while length == wanted && wanted < MAX_BUFFER {

@@ -42,6 +42,35 @@ pub struct Found<T> {
     pub unreadable: usize,
 }
 
+/// Which paths a scope's globs and file type take in.
+pub struct Selector<'a> {
+    base: &'a Path,
+    /// The wanted and the unwanted.
+    globs: Option<(GlobSet, GlobSet)>,
+    types: Option<Types>,
+    pub depth: Option<usize>,
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(scope: &Scope<'a>) -> Result<Self> {
+        Ok(Self {
+            base: scope.base,
+            globs: Some(glob_sets(scope.globs)?).filter(|_| !scope.globs.is_empty()),
+            types: scope.file_type.map(file_types).transpose()?,
+            depth: depth(scope.globs),
+        })
+    }
+
+    pub fn selects(&self, path: &Path) -> bool {
+        let by_glob = |(wanted, unwanted): &(GlobSet, GlobSet)| {
+            let relative = path.strip_prefix(self.base).unwrap_or(path);
+            (wanted.is_empty() || wanted.is_match(relative)) && !unwanted.is_match(relative)
+        };
+        self.globs.as_ref().is_none_or(by_glob)
+            && self.types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist())
+    }
+}
+
 static THREADS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(8));
 
@@ -57,27 +86,18 @@ where
     }
     let real_root = scope.root.canonicalize()?;
     let is_aliased = real_root != scope.root;
-    let (wanted, unwanted) = glob_sets(scope.globs)?;
-    let types = scope.file_type.map(file_types).transpose()?;
-    let selects = |path: &Path| {
-        let by_glob = || {
-            let relative = path.strip_prefix(scope.base).unwrap_or(path);
-            (wanted.is_empty() || wanted.is_match(relative)) && !unwanted.is_match(relative)
-        };
-        (scope.globs.is_empty() || by_glob())
-            && types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist())
-    };
+    let selector = Selector::new(scope)?;
     // Outside a repository `.gitignore` still counts, but not one in a folder above, which may be anyone's.
     let in_repository = real_root.ancestors().any(|folder| folder.join(".git").exists());
     let mut builder = WalkBuilder::new(&real_root);
     builder.hidden(false).require_git(in_repository).parents(in_repository).threads(*THREADS);
-    builder.current_dir(&real_root).max_depth(depth(scope.globs));
+    builder.current_dir(&real_root).max_depth(selector.depth);
     builder.filter_entry(|entry| entry.file_name() != ".git");
 
     let (withheld, unreadable) = (AtomicUsize::new(0), AtomicUsize::new(0));
     builder.build_parallel().run(|| {
         let mut visit = visitor();
-        let (selects, real_root, withheld, unreadable) = (&selects, &real_root, &withheld, &unreadable);
+        let (selector, real_root, withheld, unreadable) = (&selector, &real_root, &withheld, &unreadable);
         Box::new(move |entry| {
             if scope.cancel.is_cancelled() {
                 return WalkState::Quit;
@@ -94,7 +114,7 @@ where
                 scope.root.iter().chain(inside).collect::<PathBuf>()
             });
             let path = alias.as_deref().unwrap_or(entry.path());
-            if !selects(path) {
+            if !selector.selects(path) {
                 return WalkState::Continue;
             }
             if !(scope.allowed)(path) || (is_aliased && !(scope.allowed)(entry.path())) {

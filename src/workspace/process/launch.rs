@@ -12,7 +12,7 @@ use super::{Environment, Event, Tree, connect, shell_command, shell_path, watch}
 use crate::workspace::sandbox::{Policy, Sandbox};
 
 /// Nobody is at the keyboard: pagers are skipped, and prompts and editors fail at once.
-const UNATTENDED: [(&str, &str); 13] = [
+pub const UNATTENDED: [(&str, &str); 13] = [
     ("TERM", "dumb"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),

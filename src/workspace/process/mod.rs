@@ -13,6 +13,7 @@ mod watch;
 
 pub use capture::{Captured, capture};
 pub use environment::{Environment, command};
+pub(super) use launch::UNATTENDED;
 pub use launch::{Launch, Launcher, Local};
 pub use shell::{shell_command, shell_path};
 pub use system::{Tree, hangup, kill_descendants, spawn_detached, stdin_kind, suspend, termination};

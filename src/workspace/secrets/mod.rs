@@ -89,6 +89,15 @@ impl Secrets {
                     || self.refreshed("").masks.values().any(|mask| text.contains(mask))))
     }
 
+    /// Takes in the content of a `.env` file that is not on this machine.
+    pub fn learn(&self, content: &str) {
+        let mut known = self.known.lock();
+        known.key_lines.learn(content);
+        for (name, value) in values::secrets_in(content) {
+            known.masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));
+        }
+    }
+
     fn refreshed(&self, text: &str) -> MutexGuard<'_, Known> {
         let mut known = self.known.lock();
         let Known { files, masks, key_lines } = &mut *known;
