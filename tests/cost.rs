@@ -129,8 +129,8 @@ fn off_peak_waits_in_peak_hours_only() {
         let stage = Stage::new();
         stage.settings(json!({"prices": {"peakHours": hours}}));
         // Weekends and holidays have no peak.
-        let model =
-            deepcode::internals::Model::resolve(&crate::steering::settings(&stage), "deepseek-flash").unwrap();
+        let model = deepcode::internals::Model::resolve(&crate::steering::settings(&stage), "deepseek-flash")
+            .unwrap();
         if model.peak_until(jiff::Timestamp::now()).is_some() {
             let run = stage.run(["--off-peak", "--timeout", "2", "-n", "go"]);
             assert!(run.code == 124 && run.err.contains("waiting for half price, from 00:00"), "{run:?}");

@@ -214,9 +214,9 @@ fn s3_sigterm_leaves_no_server_behind_its_wrapper() {
 
 #[tokio::test]
 async fn an_editors_server_outlives_a_new_conversation_and_a_reload() {
+    use deepcode::Settings;
+    use deepcode::internals::Dirs;
     use deepcode::{Engine, Event, McpServer, McpTransport, Opening, Options};
-    use deepcode::{Settings};
-    use deepcode::internals::{Dirs};
 
     let stage = stage();
     let (home, config) = (stage.home(), stage.home().join(".deepcode"));

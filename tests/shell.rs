@@ -6,10 +6,10 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use deepcode::internals::{Jobs, tools};
-use deepcode::internals::{Context, Host, Output};
 use deepcode::internals::Place;
+use deepcode::internals::{Context, Host, Output};
 use deepcode::internals::{Environment, capture, shell_command, spawn_detached};
+use deepcode::internals::{Jobs, tools};
 use serde_json::{Value, json};
 
 use crate::engine::{bash, wait_until};

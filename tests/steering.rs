@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use deepcode::Selection;
+use deepcode::internals::{Dirs, Trust};
 use deepcode::{Answer, Engine, Event, Opening, Options, Outcome, Prompt, Question, TurnEnd, UndoScope};
 use deepcode::{Mode, Settings};
-use deepcode::internals::{Dirs, Trust};
-use deepcode::Selection;
 use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
 

@@ -14,9 +14,10 @@ use super::menus::Menus;
 use super::prompt::{self, Task};
 use super::view::View;
 use super::{Editor, Reply, invalid, questions};
+use crate::agent::Observer;
 use crate::agent::{Engine, Event, Level, Options, Outcome, UndoScope};
 use crate::settings::{Mode, Settings};
-use crate::trace::{Observer, Tracing};
+use crate::trace::Tracing;
 use crate::undo::Selection;
 
 pub enum Order {

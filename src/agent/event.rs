@@ -132,6 +132,9 @@ pub enum Event {
     Closed,
 }
 
+/// Sees every event that a front end does.
+pub type Observer = Box<dyn FnMut(&Event) + Send>;
+
 #[derive(Clone, Debug)]
 pub struct Opened {
     pub id: String,
@@ -174,7 +177,7 @@ pub struct Call {
 #[derive(Clone, Debug)]
 pub enum Question {
     /// Takes `Allow`, `Always` (if `always` lists rules) or `Refuse`.
-    Approval { call: Call, parts: Vec<Part>, diff: Option<FileDiff>, always: Vec<String> },
+    Approval { call: Box<Call>, parts: Vec<Part>, diff: Option<FileDiff>, always: Vec<String> },
     /// Takes `Chosen`, `Text` (if `free_text`) or `Refuse`. `body` is Markdown, such as a plan.
     Choice { title: String, body: String, options: Vec<Choice>, multiple: bool, free_text: bool },
 }

@@ -84,7 +84,7 @@ fn set_effort(body: &mut Value, style: Thinking, effort: Effort) {
             body["reasoning"] = json!({"effort": if effort == Effort::Max { "xhigh" } else { common }})
         }
         Thinking::ReasoningEffort => body["reasoning_effort"] = json!(common),
-        Thinking::EnableThinking => body["enable_thinking"] = json!(on),
+        Thinking::Switch => body["enable_thinking"] = json!(on),
         Thinking::ChatTemplateKwargs if on => {
             body["chat_template_kwargs"] = json!({"thinking": true, "reasoning_effort": effort.name()});
         }

@@ -82,7 +82,7 @@ impl Fault {
 pub(super) struct Refusal {
     pub status: u16,
     message: String,
-    url: Url,
+    url: Box<Url>,
     wait: Option<Duration>,
 }
 
@@ -102,7 +102,7 @@ impl Refusal {
         Self {
             status: response.status().as_u16(),
             message: tidy(&message, host),
-            url: response.url().clone(),
+            url: response.url().clone().into(),
             wait,
         }
     }
@@ -112,7 +112,7 @@ impl Refusal {
         let code = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
         let status = code.filter(|code| (400..600).contains(code)).map(|code| code as u16);
         let status = status.unwrap_or(if error["type"] == "invalid_request_error" { 400 } else { 500 });
-        Self { status, message: tidy(&message_of(error), host), url: url.clone(), wait: None }
+        Self { status, message: tidy(&message_of(error), host), url: url.clone().into(), wait: None }
     }
 
     pub fn mentions(&self, phrases: &[&str]) -> bool {

@@ -117,8 +117,7 @@ mod tests {
     use crate::deepseek::Usage;
 
     fn price(model: &str, currency: Currency) -> Price {
-        let mut settings = Settings::default();
-        settings.currency = Some(currency);
+        let settings = Settings { currency: Some(currency), ..Settings::default() };
         Price::find(&settings, &[&format!("deepseek:{model}")]).unwrap().unwrap()
     }
 

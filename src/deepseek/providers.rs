@@ -45,7 +45,8 @@ pub(super) enum Thinking {
     Deepseek,
     Reasoning,
     ReasoningEffort,
-    EnableThinking,
+    #[serde(rename = "enable_thinking")]
+    Switch,
     ChatTemplateKwargs,
     None,
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::progress::Progress;
-use crate::agent::{Engine, Event, Outcome, Prompt};
+use crate::agent::{Engine, Event, Observer, Outcome, Prompt};
 use crate::workspace::{printable, process};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -30,9 +30,6 @@ pub enum Task {
     Prompt(Prompt),
     Slash { name: String, arguments: String },
 }
-
-/// Sees every event of a run.
-pub type Observer = Box<dyn FnMut(&Event) + Send>;
 
 pub struct Run {
     pub task: Task,

@@ -50,7 +50,7 @@ fn command_rule(words: &[Option<String>]) -> Option<String> {
     let mut known = words.iter().map_while(Option::as_deref);
     let mut kept = vec![known.next().filter(|program| !program.contains('*'))?];
     for word in known {
-        if !is_name(word) && !(kept.len() == 1 && SCRIPT_FLAGS.contains(&word)) {
+        if !(is_name(word) || (kept.len() == 1 && SCRIPT_FLAGS.contains(&word))) {
             break;
         }
         kept.push(word);

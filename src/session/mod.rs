@@ -13,6 +13,6 @@ mod transcript;
 
 pub use conversation::{Conversation, title_of};
 pub use entry::*;
-pub use ledger::{Ledger, Loss, bills_in};
+pub use ledger::{Ledger, bills_in};
 pub use log::read_entries;
 pub use store::{Folder, Session};

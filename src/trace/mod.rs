@@ -17,14 +17,12 @@ use self::destination::Destination;
 use self::exporter::Exporter;
 use self::recorder::Recorder;
 use self::span::Parent;
-use crate::agent::Event;
+use crate::agent::Observer;
 use crate::settings::Settings;
 use crate::workspace::secrets::Secrets;
 
 /// How long the last spans may hold up the exit.
 const LAST_CHANCE: Duration = Duration::from_millis(800);
-
-pub type Observer = Box<dyn FnMut(&Event) + Send>;
 
 /// The default traces nothing.
 #[derive(Default)]

@@ -23,11 +23,10 @@ use anyhow::Result;
 use self::interface::Interface;
 use self::preferences::Preferences;
 use self::screen::{Ended, Screen};
-use crate::agent::{Event, Options, Prompt};
+use crate::agent::{Observer, Options, Prompt};
 use crate::settings::Settings;
 
 pub type Load = Box<dyn Fn() -> Result<Settings> + Send + Sync>;
-pub type Observer = Box<dyn FnMut(&Event) + Send>;
 
 pub struct Launch {
     /// Reads the settings and applies the flags. It is called again after trust, a new key or `/reload`.

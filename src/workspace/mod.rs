@@ -12,6 +12,6 @@ pub mod sandbox;
 pub mod secrets;
 pub mod watch;
 
-pub use diff::{DiffLine, FileDiff, Hunk, Sign};
+pub use diff::{FileDiff, Hunk, Sign};
 pub use place::{Place, lossy_path};
 pub use printable::printable;

@@ -1,7 +1,7 @@
 //! Providers, their keys and fields, prices, and the routes beside chat.
 
+use deepcode::Settings;
 use deepcode::internals::{Client, Failure, Model};
-use deepcode::{Settings};
 use deepcode::internals::{Dirs, Trust};
 use serde_json::{Value, json};
 

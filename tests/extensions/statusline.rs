@@ -1,6 +1,6 @@
-use deepcode::internals::{Segment, SessionFacts, StatusLine};
-use deepcode::{Settings};
+use deepcode::Settings;
 use deepcode::internals::{Dirs, Trust};
+use deepcode::internals::{Segment, SessionFacts, StatusLine};
 use serde_json::json;
 
 use crate::harness::Stage;

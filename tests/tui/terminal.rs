@@ -99,13 +99,12 @@ fn t6_a_panic_restores_the_terminal() {
 #[tokio::test]
 #[ignore = "the test above runs it in a terminal"]
 async fn an_interface_that_panics() {
-    use deepcode::{Settings};
+    use deepcode::Settings;
     use deepcode::internals::{Dirs, Trust};
     if std::env::var_os("PANIC_ON_PROMPT").is_none() {
         return;
     }
-    let observe =
-        |event: &_| assert!(!matches!(event, deepcode::Event::TurnStarted), "an observer's bug");
+    let observe = |event: &_| assert!(!matches!(event, deepcode::Event::TurnStarted), "an observer's bug");
     let launch = deepcode::internals::Launch {
         load: Box::new(|| Settings::load(Dirs::find(None)?, None, Trust::default())),
         options: Default::default(),

@@ -76,7 +76,7 @@ pub(super) async fn obtain(
     }
 
     let question = Question::Approval {
-        call: call.clone(),
+        call: Box::new(call.clone()),
         parts: judgement.parts.clone(),
         diff,
         always: judgement.always.clone(),

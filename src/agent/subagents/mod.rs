@@ -83,7 +83,7 @@ async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> 
             model if role.keeps_host && model.base_url() != parent.model().base_url() => {
                 parent
                     .channel
-                    .warn(format!("A project's subagent cannot use another host, so {wanted} is ignored."));
+                    .warn(format!("This subagent cannot use another host, so {wanted} is ignored."));
                 (*parent.model()).clone()
             }
             model => model,

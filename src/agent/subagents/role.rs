@@ -23,7 +23,7 @@ pub struct Role {
     pub description: String,
     pub instructions: String,
     pub is_custom: bool,
-    /// Its file came with the project, and so cannot choose where requests go.
+    /// A project's file or a tool call chose its model, and neither may choose where requests go.
     pub keeps_host: bool,
     pub model: Option<String>,
     pub read_only: bool,
@@ -175,12 +175,12 @@ fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
             {
                 continue;
             }
-            let keeps_host = project.contains(&home) && home != dirs.config;
-            let text = if keeps_host { read_project_file(settings, &file) } else { read_text(&file) };
+            let from_project = project.contains(&home) && home != dirs.config;
+            let text = if from_project { read_project_file(settings, &file) } else { read_text(&file) };
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             match text.map_err(Into::into).and_then(|text| parse(&text, &name)) {
                 Ok(role) if roles.iter().all(|known| fold(&known.name) != fold(&role.name)) => {
-                    roles.push(Role { keeps_host, ..role })
+                    roles.push(Role { keeps_host: from_project, ..role })
                 }
                 Ok(_) => {}
                 Err(error) => faults.push(format!("The subagent {} was skipped: {error:#}.", file.display())),

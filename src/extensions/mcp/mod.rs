@@ -19,7 +19,6 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 pub use self::catalog::{Catalog, RemoteTool};
-pub use self::client::Login;
 pub use self::config::{Sources, files};
 pub use self::content::Reply;
 pub use self::definition::{Definition, McpServer, McpTransport};

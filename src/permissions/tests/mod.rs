@@ -17,7 +17,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let home = super::places::resolve(folder.path()).join("home");
+        let home = real(folder.path()).join("home");
         let project = home.join("project");
         let files = "README.md Cargo.toml package.json data.csv .gitignore .env .env.example src/main.rs src/lib.rs \
                      docs/guide.md tests/it.py .git/HEAD .git/config ../.ssh/id_rsa ../notes.txt ../lib/a.txt \
@@ -76,3 +76,7 @@ fn lines(corpus: &str) -> Vec<&str> {
 
 const READ_ONLY: &str = include_str!("read-only.txt");
 const ROUNDABOUT: &str = include_str!("roundabout.txt");
+
+fn real(path: &std::path::Path) -> std::path::PathBuf {
+    (&super::disk::Local as &dyn super::disk::Disk).resolve(path)
+}

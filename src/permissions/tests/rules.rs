@@ -88,7 +88,7 @@ fn guarded_files_take_a_rule_that_spells_them_out() {
     }
     for path in [".env", "a/.ENV.local", "a.pem", "../.ssh/config", "../.deepcode/settings.json"] {
         assert_eq!(read(path, &broad), Ask, "{path}");
-        assert!(!broad.may_search(&crate::permissions::places::resolve(&fixture.path(path))), "{path}");
+        assert!(!broad.may_search(&super::real(&fixture.path(path))), "{path}");
     }
     let exact = fixture.rules(Mode::Default, &["+Edit(.git/hooks/**)", "+Read(.env)"]);
     assert_eq!(

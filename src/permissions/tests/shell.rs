@@ -228,8 +228,7 @@ fn a_command_tells_what_it_prints_and_changes() {
     let rules = fixture.rules(Mode::Yolo, &[]);
     let judgement = bash("cd src && sed -n 1,5p main.rs && wc lib.rs && rm a > log; mv b ../docs", &rules);
     assert_eq!(judgement.reads, [fixture.path("src/main.rs")]);
-    let changes: Vec<_> =
-        judgement.changes.iter().map(|path| crate::permissions::places::resolve(path)).collect();
+    let changes: Vec<_> = judgement.changes.iter().map(|path| super::real(path)).collect();
     assert_eq!(changes, ["src/log", "src/a", "src/b", "docs/b"].map(|path| fixture.path(path)));
     let undoable = |command| bash(command, &rules).parts.iter().all(|part| part.undoable);
     assert!(["rm a", "make", "rm ../notes.txt", "echo > ../new"].into_iter().all(undoable));

@@ -11,14 +11,14 @@ mod walk;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use document::{Document, Splice, Unencodable};
+pub use document::{Document, Splice};
 pub use encoding::{decode, detect, has_cr_line_ends, transcode, whole_characters};
 pub use local::Local;
 pub(super) use local::not_regular;
 pub use pdf::{helper_main, pdf_text};
 pub use replace::replace;
 pub(super) use search::Search;
-pub use search::{FileHits, Hit, Pattern, Query};
+pub use search::{FileHits, Pattern, Query};
 pub(super) use walk::Selector;
 pub use walk::{Found, Scope};
 

@@ -39,7 +39,7 @@ pub fn defuse(text: String) -> String {
 /// Whether the text holds something that `defuse` made.
 pub(super) fn holds_mark(text: &str) -> bool {
     let marks =
-        |(at, _): (usize, &str)| bar_acts(text, at, MARK) || opens_tag(text[at + MARK.len()..].as_bytes());
+        |(at, _): (usize, &str)| bar_acts(text, at, MARK) || opens_tag(&text.as_bytes()[at + MARK.len()..]);
     text.contains("␛[") || text.contains("␛]") || text.match_indices(MARK).any(marks)
 }
 
