@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::{Duration, Instant};
 
-use frizbee::{Config, Matcher};
+use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
+use nucleo_matcher::{Config, Matcher};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 const MAX_PATHS: usize = 300_000;
@@ -66,8 +67,9 @@ fn best(query: &str, paths: &[String]) -> Vec<String> {
     let mut ranked: Vec<(u16, &String)> = match query.len() {
         0 => paths.iter().map(|path| (u16::from(!path.starts_with('.')), path)).collect(),
         1..MAX_QUERY_BYTES => {
-            let found = Matcher::new(query, &Config::default()).match_list(paths);
-            found.iter().map(|found| (found.score, &paths[found.index as usize])).collect()
+            let pattern = Atom::new(query, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy, false);
+            let found = pattern.match_list(paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
+            found.into_iter().map(|(path, score)| (score, path)).collect()
         }
         _ => Vec::new(),
     };
