@@ -94,7 +94,8 @@ fn describe(conversation: &Conversation, model: &Model, balance: &[Money], now: 
     }));
     if let Some(rate) = ledger.spend.cache_rate() {
         let without = total(&ledger.bills, |usage| only(0, usage.input(), usage.output));
-        lines.push(format!("Cache hit {:.0}%; without it, {without}.", rate * 100.0));
+        let saving = if without.cost.is_empty() { String::new() } else { format!("; without it, {without}") };
+        lines.push(format!("Cache hit {:.0}%{saving}.", rate * 100.0));
     }
     lines.extend(ledger.losses.iter().map(|loss| {
         let cost = loss.cost.map(|cost| format!(", {cost}")).unwrap_or_default();

@@ -55,7 +55,7 @@ commands! {
     Agents Engine "agents", "[NAME]", "List named agents, or switch to one";
     Skills Interface "skills", "", "Pick a skill for the next prompt";
     Hooks Engine "hooks", "", "Show the hooks and how each last ran";
-    Mcp Engine "mcp", "[login|reconnect NAME]", "Show MCP servers and their tools";
+    Mcp Engine "mcp", "[login|logout|reconnect NAME]", "Show MCP servers and their tools";
     Goal Engine "goal", "[OBJECTIVE|amend|pause|resume|show|clear]", "Work until reviewed criteria are met";
     Rubric Engine "rubric", "[set|next|file|show|clear|model|max-iterations]", "Have a grader check each answer";
     Verify Engine "verify", "[COMMAND|clear]", "Accept an answer only when a command passes";
