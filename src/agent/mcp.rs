@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::channel::Channel;
-use super::{Agent, Event, Options, ToolSet};
+use super::{Agent, Event, Options, ToolSet, first_word};
 use crate::extensions::Note;
 use crate::extensions::mcp::{Server, Servers, Sources};
 use crate::settings::Settings;
@@ -76,8 +76,7 @@ fn news(agent: &Agent, server: &Server) -> Option<String> {
 /// `/mcp`.
 pub async fn command(agent: &Agent, arguments: &str) -> Result<String> {
     let servers = &agent.shared.mcp;
-    let (action, name) = arguments.split_once(char::is_whitespace).unwrap_or((arguments, ""));
-    match (action, name.trim()) {
+    match first_word(arguments) {
         ("", _) if !agent.shared.options.interactive => drop(servers.check().await),
         ("", _) => {}
         ("reconnect", "") => {

@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::{Context, Detail, Intent, Kind, Output, Tool, spec};
 use crate::deepseek::ToolSpec;
 use crate::extensions::skills::Skills;
-use crate::permissions::Action;
 
 pub fn tool(skills: Arc<Skills>) -> Arc<dyn Tool> {
     Arc::new(LoadSkill(skills))
@@ -28,7 +27,7 @@ impl Tool for LoadSkill {
     }
 
     fn intent(&self, arguments: &Value) -> Result<Intent> {
-        Ok(Intent { action: Action::Inert, kind: Kind::Other, subject: name(arguments) })
+        Ok(Intent::inert(Kind::Other, name(arguments)))
     }
 
     async fn run(&self, arguments: Value, _: &Context) -> Result<Output> {

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::jobs::Jobs;
 use crate::deepseek::ToolSpec;
-use crate::permissions::Action;
 use crate::tools::{Context, Intent, Kind, Output, Tool, spec};
 
 pub struct JobKill(pub Arc<Jobs>);
@@ -26,11 +25,7 @@ impl Tool for JobKill {
     }
 
     fn intent(&self, arguments: &Value) -> Result<Intent> {
-        Ok(Intent {
-            action: Action::Inert,
-            kind: Kind::Run,
-            subject: Arguments::deserialize(arguments)?.job_id,
-        })
+        Ok(Intent::inert(Kind::Run, Arguments::deserialize(arguments)?.job_id))
     }
 
     async fn run(&self, arguments: Value, context: &Context) -> Result<Output> {

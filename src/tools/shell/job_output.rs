@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use super::jobs::{Jobs, time_limit};
 use crate::deepseek::ToolSpec;
-use crate::permissions::Action;
 use crate::tools::{Context, Intent, Kind, Output, Tool, spec};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -31,11 +30,7 @@ impl Tool for JobOutput {
     }
 
     fn intent(&self, arguments: &Value) -> Result<Intent> {
-        Ok(Intent {
-            action: Action::Inert,
-            kind: Kind::Run,
-            subject: Arguments::deserialize(arguments)?.job_id,
-        })
+        Ok(Intent::inert(Kind::Run, Arguments::deserialize(arguments)?.job_id))
     }
 
     async fn run(&self, arguments: Value, context: &Context) -> Result<Output> {
