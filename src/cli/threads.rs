@@ -13,7 +13,7 @@ use super::envelope::Invocation;
 use crate::session::catalog::{self, NotFound, Thread};
 use crate::session::export::{self, Format};
 use crate::settings::Dirs;
-use crate::workspace::printable;
+use crate::workspace::{age, printable};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -145,9 +145,9 @@ fn list(dirs: &Dirs, options: &List, invocation: &Invocation) -> Result<()> {
 type Column<'a> = (&'a str, bool, &'a dyn Fn(&Thread) -> String);
 
 fn table(threads: &[Thread], options: &List) -> String {
-    let (zone, now) = (jiff::tz::TimeZone::system(), Timestamp::now());
+    let zone = jiff::tz::TimeZone::system();
     let time = |time: Timestamp| match options.relative {
-        true => age(now.as_second() - time.as_second()),
+        true => age(time),
         false => zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string(),
     };
     let verbose = options.verbose;
@@ -173,11 +173,6 @@ fn table(threads: &[Thread], options: &List) -> String {
         }
     }
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
-}
-
-fn age(seconds: i64) -> String {
-    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(length, _)| seconds >= *length);
-    unit.map_or("just now".into(), |(length, letter)| format!("{}{letter} ago", seconds / length))
 }
 
 fn delete(dirs: &Dirs, id: &str, dry_run: bool, invocation: &Invocation) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Files, processes and the sandbox. All platform-specific code lives here.
 
+mod age;
 pub mod browser;
 pub mod clipboard;
 mod diff;
@@ -12,6 +13,7 @@ pub mod sandbox;
 pub mod secrets;
 pub mod watch;
 
+pub use age::age;
 pub use diff::{FileDiff, Hunk, Sign};
 pub use place::{Place, lossy_path};
-pub use printable::printable;
+pub use printable::{printable, without_escapes};

@@ -18,3 +18,35 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     };
     Cow::Owned(text.replace("\r\n", "\n").chars().map(sign).collect())
 }
+
+/// Drops colours, titles and other escape sequences, and applies backspaces.
+pub fn without_escapes(text: &str) -> Cow<'_, str> {
+    if memchr::memchr2(0x1b, 0x08, text.as_bytes()).is_none() {
+        return Cow::Borrowed(text);
+    }
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text.chars().peekable();
+    while let Some(character) = rest.next() {
+        match character {
+            '\x1b' => match rest.next_if(|next| (' '..='~').contains(next)) {
+                Some('[') => {
+                    while rest.next_if(|next| (' '..='?').contains(next)).is_some() {}
+                    // A move to the first column redraws the line, as a carriage return does.
+                    if rest.next_if(|next| ('@'..='~').contains(next)) == Some('G') {
+                        plain.push('\r');
+                    }
+                }
+                // A title or link. An unterminated one takes no more than its line.
+                Some(']') => {
+                    while rest.next_if(|next| !"\x07\x1b\n".contains(*next)).is_some() {}
+                    rest.next_if_eq(&'\x07');
+                }
+                Some('(' | ')') => drop(rest.next_if(char::is_ascii_alphanumeric)),
+                _ => {}
+            },
+            '\x08' if !plain.ends_with('\n') => drop(plain.pop()),
+            _ => plain.push(character),
+        }
+    }
+    Cow::Owned(plain)
+}

@@ -3,20 +3,18 @@
 mod module;
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::module::Module;
 use super::text::{clip, one_line, typed_path};
 use crate::settings::{Dirs, Settings};
-use crate::workspace::printable;
 use crate::workspace::process::{self, Environment};
+use crate::workspace::{printable, without_escapes};
 
 const MAX_OUTPUT_BYTES: usize = 4096;
 
@@ -168,11 +166,7 @@ impl StatusLine {
 }
 
 fn first_line(output: &str, max_length: usize) -> Option<String> {
-    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\x1b\(B")
-            .expect("it is a constant")
-    });
-    let plain = ESCAPES.replace_all(output, "");
+    let plain = without_escapes(output);
     let line = plain.lines().map(one_line).find(|line| !line.is_empty())?;
     Some(clip(&printable(&line), max_length))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::workspace::files;
+use crate::workspace::{files, without_escapes};
 
 /// A run of identical lines this long becomes one line and a count.
 const LONG_RUN: usize = 10;
@@ -58,34 +58,6 @@ pub fn lean(text: &str) -> String {
 fn last_state(line: &str) -> (&str, &str) {
     let (line, end) = line.strip_suffix('\n').map_or((line, ""), |line| (line, "\n"));
     (line.rsplit('\r').find(|state| !state.trim().is_empty()).unwrap_or(line.trim_matches('\r')), end)
-}
-
-fn without_escapes(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    let mut rest = text.chars().peekable();
-    while let Some(character) = rest.next() {
-        match character {
-            '\x1b' => match rest.next_if(|next| (' '..='~').contains(next)) {
-                Some('[') => {
-                    while rest.next_if(|next| (' '..='?').contains(next)).is_some() {}
-                    // A move to the first column redraws the line, as a carriage return does.
-                    if rest.next_if(|next| ('@'..='~').contains(next)) == Some('G') {
-                        plain.push('\r');
-                    }
-                }
-                // A title or link. An unterminated one takes no more than its line.
-                Some(']') => {
-                    while rest.next_if(|next| !"\x07\x1b\n".contains(*next)).is_some() {}
-                    rest.next_if_eq(&'\x07');
-                }
-                Some('(' | ')') => drop(rest.next_if(char::is_ascii_alphanumeric)),
-                _ => {}
-            },
-            '\x08' if !plain.ends_with('\n') => drop(plain.pop()),
-            _ => plain.push(character),
-        }
-    }
-    plain
 }
 
 #[cfg(test)]

@@ -1,9 +1,6 @@
 //! A finished call in the ledger: verb first, outcome last. Success takes a line; failure shows its evidence.
 
-use std::sync::LazyLock;
 use std::time::Duration;
-
-use regex::Regex;
 
 use super::Fold;
 use crate::tools::{Detail, Kind, Todo, TodoStatus};
@@ -12,6 +9,7 @@ use crate::tui::text::{
     Line, Span, count_lines, cut, diff, duration, gap, hang, hidden, line, pad, paragraphs,
 };
 use crate::tui::theme::Role;
+use crate::workspace::without_escapes;
 
 /// The column at which text starts, after the sign and the verb.
 pub const MARGIN: usize = 9;
@@ -58,15 +56,8 @@ pub fn head(sign: Span, verb: &str, role: Role) -> Vec<Span> {
 
 /// Lines of output as a terminal would have left them: no colour codes, and a progress line's last state.
 pub fn output_lines(output: &str) -> impl DoubleEndedIterator<Item = Span> {
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("\x1b\\[[0-9;?]*[A-Za-z]").expect("it is valid"));
     output.trim_end().lines().map(|text| {
-        let text = text.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
-        if text.contains('\x1b') {
-            Role::Plain.span(ESCAPE.replace_all(text, ""))
-        } else {
-            Role::Plain.span(text)
-        }
+        Role::Plain.span(without_escapes(text).trim_end_matches('\r').rsplit('\r').next().unwrap_or_default())
     })
 }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use unicode_width::UnicodeWidthStr;
 pub use wrap::{cut, hang, row_starts, wrap};
 
-use super::language::t;
+use super::language::{phrase, t};
 use super::theme::Role;
 use crate::workspace::printable;
 
@@ -71,12 +71,7 @@ pub fn duration(time: Duration) -> String {
 }
 
 pub fn age(then: jiff::Timestamp) -> String {
-    match jiff::Timestamp::now().as_second() - then.as_second() {
-        ..60 => t!("just now"),
-        seconds @ 60..3600 => t!("{}m ago", seconds / 60),
-        seconds @ 3600..86_400 => t!("{}h ago", seconds / 3600),
-        seconds => t!("{}d ago", seconds / 86_400),
-    }
+    phrase(&crate::workspace::age(then))
 }
 
 pub fn count_files(count: usize) -> String {
