@@ -164,8 +164,7 @@ pub async fn tool_ran(
 /// What a formatter changed, if that is short: with it the model's next edit matches without another read.
 fn rewrite(before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Option<String> {
     let [before, after] = [files::decode(&before?)?, files::decode(&after?)?];
-    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(20)).diff_lines(&before, &after);
-    Some(diff.unified_diff().context_radius(1).to_string()).filter(|diff| diff.len() <= MAX_REWRITE_BYTES)
+    Some(crate::workspace::diff::unified(&before, &after)).filter(|diff| diff.len() <= MAX_REWRITE_BYTES)
 }
 
 pub async fn will_compact(agent: &Agent, manual: bool, focus: &str, cancel: &CancellationToken) -> Flow {

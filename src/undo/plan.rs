@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use similar::TextMerge;
-
 use super::journal::{Edit, Record};
 use super::node::{Content, Entry, Key, Node};
 use super::store::Store;
@@ -174,8 +172,8 @@ fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
             .then(|| encoding_rs::mem::decode_latin1(bytes).into_owned())
     };
     let (base, ours, theirs) = (text(base)?, text(ours)?, text(theirs)?);
-    let merge = TextMerge::from_lines(base.as_str(), ours.as_str(), theirs.as_str());
-    (!merge.is_conflicted()).then(|| encoding_rs::mem::encode_latin1_lossy(&merge.to_string()).into_owned())
+    let merged = crate::workspace::diff::merge(&base, &ours, &theirs)?;
+    Some(encoding_rs::mem::encode_latin1_lossy(&merged).into_owned())
 }
 
 #[cfg(test)]

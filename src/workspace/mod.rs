@@ -3,7 +3,7 @@
 mod age;
 pub mod browser;
 pub mod clipboard;
-mod diff;
+pub mod diff;
 pub mod files;
 mod place;
 mod printable;

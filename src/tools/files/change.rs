@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::{Desk, MAX_FILE_BYTES};
 use crate::tools::{Context, Detail, Output};
 use crate::workspace::FileDiff;
-use crate::workspace::files::{Document, Splice};
+use crate::workspace::diff::Splice;
+use crate::workspace::files::Document;
 
 pub struct Change {
     /// `None` if the file is new.
@@ -27,16 +28,22 @@ pub type Plan = fn(&Desk, &Path, &Value) -> Result<Change>;
 /// Subagents work side by side; none may save over what another changed after it looked.
 static SAVING: Mutex<()> = Mutex::new(());
 
-impl Change {
-    fn outcome(&self, shown: PathBuf) -> Result<(Vec<u8>, FileDiff)> {
-        let old = self.before.as_ref().map_or("", Document::text);
-        let new = Splice::apply(old, &self.splices);
-        let diff = FileDiff::between(shown, old, &new);
-        match &self.before {
-            Some(document) => Ok((document.bytes_after(&self.splices)?, diff)),
-            None => Ok((new.into_bytes(), diff)),
-        }
-    }
+/// A change, worked out.
+struct Outcome {
+    bytes: Vec<u8>,
+    differs: bool,
+    diff: FileDiff,
+}
+
+fn outcome(before: Option<Document>, splices: &[Splice], shown: PathBuf) -> Result<Outcome> {
+    let old = before.as_ref().map_or("", Document::text);
+    let differs = before.is_none() || splices.iter().any(|splice| splice.changes(old));
+    let diff = FileDiff::of_splices(shown, old, splices);
+    let bytes = match before {
+        Some(document) => document.into_bytes_after(splices)?,
+        None => Splice::apply("", splices).into_bytes(),
+    };
+    Ok(Outcome { bytes, differs, diff })
 }
 
 impl Desk {
@@ -51,9 +58,9 @@ impl Desk {
     pub(super) async fn preview(&self, verb: &'static str, plan: Plan, arguments: Value) -> Result<FileDiff> {
         self.blocking(move |desk| {
             let path = desk.file(&arguments)?;
-            let outcome =
-                plan(desk, &path, &arguments).and_then(|c| c.outcome(desk.place.show(&path).into()));
-            Ok(outcome.map_err(|cause| desk.cannot(verb, &path, cause))?.1)
+            let outcome = plan(desk, &path, &arguments)
+                .and_then(|change| outcome(change.before, &change.splices, desk.place.show(&path).into()));
+            Ok(outcome.map_err(|cause| desk.cannot(verb, &path, cause))?.diff)
         })
         .await
     }
@@ -71,9 +78,10 @@ impl Desk {
             let save = || {
                 let _alone = SAVING.lock();
                 let change = plan(desk, &path, &arguments)?;
-                let (bytes, diff) = change.outcome(desk.place.show(&path).into())?;
+                let Outcome { bytes, differs, diff } =
+                    outcome(change.before, &change.splices, desk.place.show(&path).into())?;
                 ensure!(!cancel.is_cancelled(), "interrupted; the file is unchanged");
-                if change.before.is_none_or(|before| before.bytes() != bytes) {
+                if differs {
                     desk.files.write(&path, &bytes)?;
                 }
                 if change.known {

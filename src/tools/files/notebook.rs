@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::matching::{self, Matched, Miss, Request};
-use crate::workspace::files::Splice;
+use crate::workspace::diff::Splice;
 
 const MAX_OUTPUT_BYTES: usize = 2_000;
 /// Joins the cells' sources, so that a match is unique among them all and spans no two.

@@ -13,7 +13,8 @@ use crate::deepseek::ToolSpec;
 use crate::permissions::Action;
 use crate::tools::{Context, Intent, Kind, Output, Tool, spec};
 use crate::workspace::FileDiff;
-use crate::workspace::files::{Document, Splice};
+use crate::workspace::diff::Splice;
+use crate::workspace::files::Document;
 
 pub struct Write(pub Desk);
 

@@ -7,7 +7,9 @@ use encoding_rs::{Decoder, Encoding, GBK, UTF_8, UTF_16BE, UTF_16LE};
 
 /// As for git, a NUL this early makes a file binary.
 const SNIFF_BYTES: usize = 8_000;
-const SAMPLE_BYTES: usize = 8_000;
+/// How much of the lines outside ASCII is counted, and how much of that the detector sees.
+const SAMPLE_BYTES: usize = 256 << 10;
+const DETECTOR_BYTES: usize = 8_000;
 /// With fewer bytes outside ASCII than this, statistics cannot tell the East Asian encodings apart.
 const FEW_BYTES: usize = 24;
 
@@ -21,7 +23,7 @@ pub fn detect(bytes: &[u8]) -> Option<&'static Encoding> {
     match sniff(bytes)? {
         Sniffed::Certain(encoding) => Some(encoding),
         Sniffed::AsciiCompatible if Encoding::utf8_valid_up_to(bytes) == bytes.len() => Some(UTF_8),
-        Sniffed::AsciiCompatible => Some(guess(bytes)),
+        Sniffed::AsciiCompatible => Some(guess(&sample(bytes))),
     }
 }
 
@@ -59,6 +61,23 @@ pub(super) fn sniff(bytes: &[u8]) -> Option<Sniffed> {
     }
 }
 
+/// The first lines that are not ASCII, each from a little before where it stops being so.
+fn sample(mut bytes: &[u8]) -> Vec<u8> {
+    let mut sample = Vec::new();
+    while sample.len() < SAMPLE_BYTES
+        && let first = Encoding::ascii_valid_up_to(bytes)
+        && first < bytes.len()
+    {
+        let start =
+            memchr::memrchr(b'\n', &bytes[..first]).map_or(0, |at| at + 1).max(first.saturating_sub(20));
+        let rest = &bytes[first..bytes.len().min(first + SAMPLE_BYTES)];
+        let end = first + memchr::memchr(b'\n', rest).map_or(rest.len(), |at| at + 1);
+        sample.extend_from_slice(&bytes[start..end]);
+        bytes = &bytes[end..];
+    }
+    sample
+}
+
 /// Chooses between UTF-8 with stray bytes and a legacy encoding.
 fn guess(bytes: &[u8]) -> &'static Encoding {
     let outside_ascii = |bytes: &[u8]| bytes.iter().filter(|byte| !byte.is_ascii()).count();
@@ -73,16 +92,7 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
         return UTF_8;
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    let mut room = SAMPLE_BYTES;
-    for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.is_ascii()) {
-        let start = Encoding::ascii_valid_up_to(line).saturating_sub(20);
-        let sample = &line[start..line.len().min(start + room)];
-        detector.feed(sample, false);
-        room -= sample.len();
-        if room == 0 {
-            break;
-        }
-    }
+    detector.feed(&bytes[..bytes.len().min(DETECTOR_BYTES)], false);
     // One damaged character makes the detector rule GBK out.
     match detector.guess(None, Utf8Detection::Deny) {
         guessed if chinese && guessed.is_single_byte() => GBK,

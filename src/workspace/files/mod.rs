@@ -11,7 +11,7 @@ mod walk;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use document::{Document, Splice};
+pub use document::Document;
 pub use encoding::{decode, detect, has_cr_line_ends, transcode, whole_characters};
 pub use local::Local;
 pub(super) use local::not_regular;

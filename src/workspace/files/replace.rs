@@ -26,6 +26,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         twin.write_all(bytes)?;
         // After the write, which would clear a set-user-id bit.
         twin.as_file().set_permissions(metadata.permissions())?;
+        order_before_rename(twin.as_file())?;
         if twin.persist(&target).is_ok() {
             return Ok(());
         }
@@ -87,6 +88,35 @@ fn twin(target: &Path, metadata: &Metadata) -> Option<NamedTempFile> {
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 fn twin(_: &Path, _: &Metadata) -> Option<NamedTempFile> {
     None
+}
+
+/// Keeps a power cut from leaving the name on a file whose content never reached the disk. A flush takes
+/// several milliseconds, so it is left out where the file system orders the two itself.
+#[cfg(target_os = "linux")]
+fn order_before_rename(file: &File) -> io::Result<()> {
+    const EXT4_AND_BTRFS: [u32; 2] = [0xef53, 0x9123_683e];
+    let orders =
+        rustix::fs::fstatfs(file).is_ok_and(|system| EXT4_AND_BTRFS.contains(&(system.f_type as u32)));
+    if orders { Ok(()) } else { unless_unsupported(file.sync_data()) }
+}
+
+/// The plain call hands the content to the drive; the standard library's also waits for the drive's cache.
+#[cfg(target_os = "macos")]
+fn order_before_rename(file: &File) -> io::Result<()> {
+    unless_unsupported(rustix::fs::fsync(file).map_err(io::Error::from))
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn order_before_rename(file: &File) -> io::Result<()> {
+    unless_unsupported(file.sync_data())
+}
+
+/// Some network and user-space file systems cannot flush.
+fn unless_unsupported(flushed: io::Result<()>) -> io::Result<()> {
+    match flushed {
+        Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput) => Ok(()),
+        flushed => flushed,
+    }
 }
 
 /// Grows the file first, so that a full disk shows before any old byte is lost.

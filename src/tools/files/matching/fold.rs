@@ -26,8 +26,11 @@ impl Leniency {
     }
 }
 
+/// Stands between two parts of a text. It is not UTF-8, so no match spans it.
+const SEAM: u8 = 0xff;
+
 pub struct Folded<'a> {
-    pub text: Cow<'a, str>,
+    pub text: Cow<'a, [u8]>,
     /// Offsets in the folded and the original text, from which both run in step.
     anchors: Vec<(usize, usize)>,
     /// Where a folded character ends in each text, if something was dropped or shortened there.
@@ -36,35 +39,50 @@ pub struct Folded<'a> {
 
 impl<'a> Folded<'a> {
     pub fn new(original: &'a str, leniency: Leniency) -> Self {
+        Self::parts(original, leniency, || std::iter::once(0..original.len()))
+    }
+
+    /// Folds only `parts`, which are whole lines, in order. They are not asked for if nothing would be folded.
+    pub fn parts<P>(original: &'a str, leniency: Leniency, parts: impl FnOnce() -> P) -> Self
+    where
+        P: IntoIterator<Item = Range<usize>>,
+    {
         let (mut anchors, mut ends) = (vec![(0, 0)], vec![(0, 0)]);
-        if leniency == Leniency::None || (leniency == Leniency::LineEnds && !original.contains('\r')) {
-            return Self { text: original.into(), anchors, ends };
+        let has_return = || memchr::memchr(b'\r', original.as_bytes()).is_some();
+        if leniency == Leniency::None || (leniency == Leniency::LineEnds && !has_return()) {
+            return Self { text: original.as_bytes().into(), anchors, ends };
         }
-        let mut text = String::with_capacity(original.len());
+        let mut text = Vec::new();
         let note = |list: &mut Vec<(usize, usize)>, folded: usize, original: usize| {
             if list.last().is_none_or(|&(f, o)| o + (folded - f) != original) {
                 list.push((folded, original));
             }
         };
-        fold(original, leniency, |key, source| {
-            note(&mut anchors, text.len(), source.start);
-            text.push(key);
-            note(&mut ends, text.len(), source.end);
-        });
+        for (index, part) in parts().into_iter().enumerate() {
+            text.extend((index > 0).then_some(SEAM));
+            fold(&original[part.clone()], leniency, |key, source| {
+                note(&mut anchors, text.len(), part.start + source.start);
+                match key.is_ascii() {
+                    true => text.push(key as u8),
+                    false => text.extend_from_slice(key.encode_utf8(&mut [0; 4]).as_bytes()),
+                }
+                note(&mut ends, text.len(), part.start + source.end);
+            });
+        }
         Self { text: text.into(), anchors, ends }
     }
 
     /// The original range of each occurrence of `needle`, without overlaps.
-    pub fn each<'b>(&'b self, needle: &'b str) -> impl Iterator<Item = Range<usize>> + 'b {
-        let starts = memmem::find_iter(self.text.as_bytes(), needle).take_while(|_| !needle.is_empty());
+    pub fn each<'b>(&'b self, needle: &'b [u8]) -> impl Iterator<Item = Range<usize>> + 'b {
+        let starts = memmem::find_iter(&self.text, needle).take_while(|_| !needle.is_empty());
         starts.map(|start| self.original(start..start + needle.len()))
     }
 
     /// With overlaps: `aa` is in `aaa` twice.
-    pub fn overlapping<'b>(&'b self, needle: &'b str) -> impl Iterator<Item = Range<usize>> + 'b {
+    pub fn overlapping<'b>(&'b self, needle: &'b [u8]) -> impl Iterator<Item = Range<usize>> + 'b {
         let (finder, mut from) = (memmem::Finder::new(needle), 0);
         std::iter::from_fn(move || {
-            let start = from + finder.find(&self.text.as_bytes()[from..]).filter(|_| !needle.is_empty())?;
+            let start = from + finder.find(&self.text[from..]).filter(|_| !needle.is_empty())?;
             from = start + 1;
             Some(self.original(start..start + needle.len()))
         })
@@ -123,7 +141,7 @@ pub fn is_blank(c: char) -> bool {
 }
 
 /// The ASCII character that a model may type instead. `None` for one that cannot be seen.
-fn plain(c: char) -> Option<char> {
+pub fn plain(c: char) -> Option<char> {
     Some(match c {
         c if c.is_ascii() => c,
         '“' | '”' | '„' | '「' | '」' | '『' | '』' | '«' | '»' => '"',

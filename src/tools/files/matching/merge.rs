@@ -1,22 +1,16 @@
 //! Words a replacement as the file would: what the model did not mean to change keeps its form.
 
-use std::hash::Hash;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
+use memchr::memmem;
 
 use super::fold::{Leniency, fold, is_blank, is_word, without_line_end};
 use super::indent::{self, Indentation};
 use super::slips::Reading;
+use crate::workspace::diff::{self, DiffOp, DiffTag};
 
-fn diff<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    capture_diff_slices_deadline(
-        Algorithm::Myers,
-        old,
-        new,
-        Some(Instant::now() + Duration::from_millis(500)),
-    )
+fn diff(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    diff::changes(old, new, diff::in_millis(500))
 }
 
 /// `new` as the whole of a file that held `old`.
@@ -37,7 +31,7 @@ impl<'a> LineEnds<'a> {
     pub fn new(text: &'a str) -> Self {
         Self {
             text,
-            has_crlf: text.contains("\r\n"),
+            has_crlf: memmem::find(text.as_bytes(), b"\r\n").is_some(),
             line_feed: 0,
             last_line_feed: text.rfind('\n').unwrap_or(0),
         }

@@ -2,6 +2,7 @@
 //!
 //! Invariant: an exact match wins, and a near miss counts only if it is the only one.
 
+mod candidates;
 mod fold;
 mod indent;
 mod merge;
@@ -16,7 +17,7 @@ use fold::{Folded, Leniency, is_word};
 pub use merge::in_line_ends_of;
 use slips::Reading;
 
-use crate::workspace::files::Splice;
+use crate::workspace::diff::{Splice, line_feeds};
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -51,7 +52,7 @@ pub fn find(text: &str, request: Request) -> Result<Matched, Miss> {
         Some(matched) => matched,
         None => near(text, request)?,
     };
-    let changes = matched.splices.iter().any(|splice| text[splice.range.clone()] != splice.text);
+    let changes = matched.splices.iter().any(|splice| splice.changes(text));
     if changes { Ok(matched) } else { Err(Miss::NoChange) }
 }
 
@@ -61,7 +62,8 @@ fn exact(text: &str, Request { old, new, all }: Request) -> Result<Option<Matche
     let literal = old.contains('\r') && text.contains(old);
     let new = &if old.contains('\r') && !literal { new.replace("\r\n", "\n") } else { new.to_owned() };
     let leniency = if literal { Leniency::None } else { Leniency::LineEnds };
-    let (file, old) = (Folded::new(text, leniency), Folded::new(old, leniency));
+    let file = Folded::parts(text, leniency, || candidates::parts(text, [old]));
+    let old = Folded::new(old, leniency);
     let places: Vec<_> = match all {
         true => file.each(&old.text).collect(),
         false => file.overlapping(&old.text).take(MAX_PLACES + 1).collect(),
@@ -82,8 +84,9 @@ fn exact(text: &str, Request { old, new, all }: Request) -> Result<Option<Matche
 
 fn near(text: &str, request: Request) -> Result<Matched, Miss> {
     let readings = slips::readings(request.old, request.new);
+    let parts = candidates::parts(text, readings.iter().map(|reading| &*reading.old));
     for leniency in [Leniency::LineEnds, Leniency::Typography, Leniency::Spacing] {
-        let file = Folded::new(text, leniency);
+        let file = Folded::parts(text, leniency, || parts.clone());
         for reading in &readings {
             let old = Folded::new(&reading.old, leniency);
             let places =
@@ -149,7 +152,7 @@ fn apply(text: &str, range: Range<usize>, reading: &Reading, leniency: Leniency)
 }
 
 fn line_numbers(text: &str, places: &[Range<usize>]) -> String {
-    let line = |place: &Range<usize>| memchr::memchr_iter(b'\n', &text.as_bytes()[..place.start]).count() + 1;
+    let line = |place: &Range<usize>| line_feeds(&text[..place.start]) + 1;
     let mut lines: Vec<_> = places.iter().take(MAX_PLACES).map(|place| line(place).to_string()).collect();
     lines.dedup();
     lines.join(", ") + if places.len() > MAX_PLACES { " and more" } else { "" }

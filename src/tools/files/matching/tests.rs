@@ -243,6 +243,6 @@ fn bytes_outside_the_match_never_change() {
         let old = &text[text.find("<1").unwrap()..text.find("2>").unwrap() + 2];
         let new = old.replace('1', "新").replace('2', "");
         let matched = find(text, Request { old, new: &new, all: false }).unwrap();
-        assert_eq!(document.bytes_after(&matched.splices).unwrap(), file("<新", ">"), "{text:?}");
+        assert_eq!(document.into_bytes_after(&matched.splices).unwrap(), file("<新", ">"), "{new:?}");
     }
 }
