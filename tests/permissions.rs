@@ -151,6 +151,7 @@ fn a_deletion_says_what_undo_cannot_bring_back_and_asks_unless_tools_made_it() {
     for file in "build/a data/raw/a app/live.db src/a.py src/__pycache__/a lib/.git/HEAD one.db".split(' ') {
         stage.put(file, "x");
     }
+    const UNNAMED: &str = "deletes files that are named only when it runs";
     for (command, reason, undoable, verdict) in [
         ("rm -r build", "deletes ignored files in build", false, "allow"),
         ("rm -rf data/raw", "deletes ignored files in data/raw", false, "ask"),
@@ -158,6 +159,23 @@ fn a_deletion_says_what_undo_cannot_bring_back_and_asks_unless_tools_made_it() {
         ("rm -rf lib", "deletes lib/.git (git's own data)", false, "ask"),
         ("rm -r src", "deletes src", true, "allow"),
         ("rm one.db", "deletes one.db", true, "allow"),
+        ("find data -type f -delete", "may delete data (ignored)", false, "ask"),
+        ("find . -name a -delete", "may delete data/raw/a (ignored)", false, "ask"),
+        ("find data ! -name '*.o' -delete", "may delete data (ignored)", false, "ask"),
+        ("find data -name '*.o' -o -delete", "may delete data (ignored)", false, "ask"),
+        (
+            r"find data \( -name b -o -iname A \) -exec rm {} +",
+            "may delete data/raw/a (ignored)",
+            false,
+            "ask",
+        ),
+        ("find data -name raw | sort | xargs rm -r", "may delete data/raw (ignored)", false, "ask"),
+        ("ls data | xargs rm -r", "may delete data (ignored)", false, "ask"),
+        ("find . -name '*.pyc' -delete", UNNAMED, true, "allow"),
+        ("find . -name '*.orig' | xargs rm", UNNAMED, true, "allow"),
+        ("find . -type d -empty -delete", UNNAMED, true, "allow"),
+        ("ls; rm \"$scratch\"", UNNAMED, true, "allow"),
+        ("find src build -delete", UNNAMED, true, "allow"),
     ] {
         let judged = check(&stage, &[command, "--mode", "accept"]);
         let part = judged["parts"].as_array().unwrap().last().unwrap();

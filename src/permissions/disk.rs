@@ -1,8 +1,12 @@
 //! The little that judging asks of the machine on which a call would run.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 const MAX_LINKS: u32 = 40;
 
@@ -12,6 +16,9 @@ pub trait Disk: Send + Sync {
     /// Follows symlinks, as does `is_dir`.
     fn exists(&self, path: &Path) -> bool;
     fn is_dir(&self, path: &Path) -> bool;
+    fn is_file(&self, path: &Path) -> bool {
+        self.exists(path) && !self.is_dir(path)
+    }
     fn names(&self, folder: &Path) -> Vec<OsString>;
     /// Each folder on the way to `path` is about to be asked for.
     fn look_ahead(&self, _path: &Path) {}
@@ -33,8 +40,54 @@ impl Disk for Local {
         path.is_dir()
     }
 
+    fn is_file(&self, path: &Path) -> bool {
+        path.is_file()
+    }
+
     fn names(&self, folder: &Path) -> Vec<OsString> {
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
+    }
+}
+
+/// Asks for each link once. It lasts for one judgement, in which most paths share their folders.
+pub struct Remembering {
+    disk: Arc<dyn Disk>,
+    links: Mutex<HashMap<OsString, Option<PathBuf>>>,
+}
+
+impl Remembering {
+    pub fn new(disk: Arc<dyn Disk>) -> Self {
+        Self { disk, links: Mutex::default() }
+    }
+}
+
+impl Disk for Remembering {
+    fn link(&self, path: &Path) -> Option<PathBuf> {
+        let mut links = self.links.lock();
+        match links.get(path.as_os_str()) {
+            Some(known) => known.clone(),
+            None => links.entry(path.into()).or_insert(self.disk.link(path)).clone(),
+        }
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.disk.exists(path)
+    }
+
+    fn is_dir(&self, path: &Path) -> bool {
+        self.disk.is_dir(path)
+    }
+
+    fn is_file(&self, path: &Path) -> bool {
+        self.disk.is_file(path)
+    }
+
+    fn names(&self, folder: &Path) -> Vec<OsString> {
+        self.disk.names(folder)
+    }
+
+    fn look_ahead(&self, path: &Path) {
+        self.disk.look_ahead(path);
     }
 }
 

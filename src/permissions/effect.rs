@@ -44,6 +44,17 @@ pub struct Step {
     pub effects: Vec<Effect>,
     /// What it deletes is gone with all that it holds, and not moved.
     pub erases: bool,
+    /// Where the files come from that it erases without naming them.
+    pub sweeps: Vec<Sweep>,
+}
+
+/// What a search such as `find` may come upon.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sweep {
+    /// `None` is one that is only known when the command runs.
+    pub folder: Option<PathBuf>,
+    /// Globs, of which the name must match one. `None` is any name.
+    pub names: Option<Vec<String>>,
 }
 
 impl Step {

@@ -12,6 +12,7 @@ use crate::settings::Mode;
 const MAX_REASONS: usize = 4;
 
 pub fn judge(tool: &str, action: &Action, rules: &Rules) -> Judgement {
+    let rules = &rules.for_one_judgement();
     let steps = steps_of(tool, action, rules);
     let is_shell = matches!(action, Action::Shell { .. });
     let call = Call {
@@ -27,7 +28,7 @@ pub fn judge(tool: &str, action: &Action, rules: &Rules) -> Judgement {
     for step in &steps {
         let mut needs: Vec<_> = step.effects.iter().map(|effect| Need::of(effect, rules)).collect();
         if step.erases {
-            needs.iter_mut().for_each(|need| need.weigh_loss(rules));
+            needs.iter_mut().for_each(|need| need.weigh_loss(&step.sweeps, rules));
         }
         let decision = call.decide(step, &needs);
         if decision.verdict != Verdict::Allow || decision.ground == Ground::Sandboxed {

@@ -148,7 +148,9 @@ impl<'a> Need<'a> {
             reason: format!("{verb} {}{}", rules.show(&real), guard.unwrap_or(place)),
             // Undo covers a named file anywhere, but a folder only in the project.
             undoable: !real.iter().any(|name| name == ".git")
-                && (real.starts_with(&rules.root) || real.is_file() || !real.exists()),
+                && (real.starts_with(&rules.root)
+                    || rules.disk().is_file(&real)
+                    || !rules.disk().exists(&real)),
             path: Some((path, real)),
         }
     }

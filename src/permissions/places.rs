@@ -1,7 +1,6 @@
 //! Where a path really leads, and which files are secret or would run code later.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::disk::{Disk, Local};
 use crate::settings::{Settings, is_secret_file};
@@ -78,7 +77,6 @@ const CREDENTIALS_IN_HOME: [&str; 37] = [
 /// The fixed folders, with symlinks resolved.
 #[derive(Debug)]
 pub struct Places {
-    pub disk: Arc<dyn Disk>,
     pub home: PathBuf,
     /// Where the user started us.
     pub cwd: PathBuf,
@@ -95,7 +93,7 @@ pub struct Places {
 
 impl Places {
     pub fn new(settings: &Settings) -> Self {
-        let (dirs, disk): (_, Arc<dyn Disk>) = (&settings.dirs, Arc::new(Local));
+        let (dirs, disk): (_, &dyn Disk) = (&settings.dirs, &Local);
         let resolve = |path: &Path| disk.resolve(path);
         let added = settings.permissions.add_working_dirs.iter().map(|dir| resolve(&dirs.project.join(dir)));
         let mut temp: Vec<_> = [std::env::temp_dir(), "/tmp".into()].iter().map(|dir| resolve(dir)).collect();
@@ -103,7 +101,6 @@ impl Places {
         temp.dedup();
         let search_path = settings.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
         Self {
-            disk: disk.clone(),
             home: resolve(&dirs.home),
             cwd: dirs.cwd.clone(),
             added: added.collect(),
@@ -119,7 +116,7 @@ impl Places {
     }
 
     /// On another machine, where no hook or server of ours runs.
-    pub fn remote(settings: &Settings, disk: Arc<dyn Disk>, root: &Path, home: &Path) -> Self {
+    pub fn remote(settings: &Settings, disk: &(dyn Disk + 'static), root: &Path, home: &Path) -> Self {
         Self {
             home: home.to_owned(),
             cwd: root.to_owned(),
@@ -133,7 +130,6 @@ impl Places {
             ours: [".deepcode", ".deepagents"].map(|name| home.join(name)),
             scripts: Vec::new(),
             programs: Vec::new(),
-            disk,
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::Disk;
+use super::disk::{Disk, Local, Remembering};
 use super::loss::Uncopied;
 use super::places::Places;
 use super::rule::{Rule, Target};
@@ -43,6 +43,7 @@ pub struct Rules {
     pub writable: Vec<PathBuf>,
     /// Looks at the disk for us, to tell what a deletion would lose.
     pub uncopied: Uncopied,
+    disk: Arc<dyn Disk>,
     pub(super) places: Arc<Places>,
     pub(super) allow: Arc<Vec<Rule>>,
     pub(super) ask: Arc<Vec<Rule>>,
@@ -78,6 +79,7 @@ impl Rules {
             readable: Vec::new(),
             writable: Vec::new(),
             uncopied: |_, _| Vec::new(),
+            disk: Arc::new(Local),
             places: Arc::new(Places::new(settings)),
             allow: parse(&permissions.allow)?,
             ask: parse(&permissions.ask)?,
@@ -90,14 +92,18 @@ impl Rules {
 
     /// Judges from now on by another machine's `disk`. Nothing confines a command there.
     pub fn move_to(&mut self, settings: &Settings, disk: Arc<dyn Disk>, root: &Path, home: &Path) {
-        self.places = Arc::new(Places::remote(settings, disk, root, home));
-        (self.root, self.sandbox) = (root.to_owned(), false);
+        self.places = Arc::new(Places::remote(settings, &*disk, root, home));
+        (self.disk, self.root, self.sandbox) = (disk, root.to_owned(), false);
         // Undo knows only this machine, and the user is told that it covers nothing there.
         self.uncopied = |_, _| Vec::new();
     }
 
     pub(super) fn disk(&self) -> &(dyn Disk + 'static) {
-        &*self.places.disk
+        &*self.disk
+    }
+
+    pub(super) fn for_one_judgement(&self) -> Self {
+        Self { disk: Arc::new(Remembering::new(self.disk.clone())), ..self.clone() }
     }
 
     pub fn allow(&mut self, rule: &str) -> Result<()> {

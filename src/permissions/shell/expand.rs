@@ -35,6 +35,11 @@ pub fn has_active(pattern: &str, signs: &str) -> bool {
     characters(pattern).any(|(_, c, active)| active && signs.contains(c))
 }
 
+/// A `[` that nothing closes, as in `[ -f a ]`, is a character like any other.
+fn is_glob(pattern: &str) -> bool {
+    has_active(pattern, "*?") || (has_active(pattern, "[") && has_active(pattern, "]"))
+}
+
 /// Each character with its offset, and whether it was unquoted.
 fn characters(pattern: &str) -> impl Iterator<Item = (usize, char, bool)> {
     let mut chars = pattern.char_indices();
@@ -55,7 +60,7 @@ impl Shell<'_> {
             let fields = alternative.split(FIELD_BREAK);
             for field in fields.filter(|field| !field.is_empty() || (is_quoted && alternative.is_empty())) {
                 match self.with_home(field) {
-                    Some(field) if has_active(&field, "*?[") => words.extend(self.glob(&field)),
+                    Some(field) if is_glob(&field) => words.extend(self.glob(&field)),
                     Some(field) => words.push(Word::Known(unescaped(&field))),
                     None => words.push(Word::Many),
                 }

@@ -5,6 +5,7 @@
 
 mod builtins;
 mod expand;
+mod find;
 mod flags;
 mod program;
 mod redirect;
@@ -22,7 +23,7 @@ use std::time::{Duration, Instant};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::Rules;
-use super::effect::{Effect, Step};
+use super::effect::{Effect, Step, Sweep};
 use state::State;
 use word::Word;
 
@@ -41,6 +42,8 @@ pub fn analyse(command: &str, workdir: &Path, rules: &Rules) -> Vec<Step> {
         steps: Vec::new(),
         state: State::new(workdir),
         stdin: Word::Many,
+        found: Vec::new(),
+        listed: Vec::new(),
         text: shown(command),
         depth: 0,
         fuel: SPARE_FUEL + FUEL_PER_BYTE * command.len(),
@@ -71,6 +74,10 @@ struct Shell<'r> {
     state: State,
     /// What the command in hand reads from its input.
     stdin: Word,
+    /// What the latest `find` selects, which any later deletion of unnamed files may be given.
+    found: Vec<Sweep>,
+    /// What the latest [`Word::Listed`] or [`Word::Found`] stands for.
+    listed: Vec<Sweep>,
     /// The command in hand, as a person is shown it.
     text: String,
     depth: usize,

@@ -6,7 +6,7 @@ use super::flags::{self, Arguments};
 use super::table::Program;
 use super::word::Word;
 use super::{Shell, scripts};
-use crate::permissions::effect::{Depth, Effect, Step};
+use crate::permissions::effect::{Depth, Effect, Step, Sweep};
 use crate::permissions::need::Zone;
 use crate::permissions::places::has_secret_name;
 
@@ -41,9 +41,13 @@ impl Shell<'_> {
         }
         let first_inner = self.steps.len();
         let output = match program {
-            Some(program) => self.nested(|shell| shell.apply(key, &program, arguments, &mut step)),
+            Some(program) => self.nested(|shell| shell.apply(key, program, arguments, &mut step)),
             None => Word::Many,
         };
+        if step.erases && step.sweeps.is_empty() {
+            let is_listed = arguments.iter().any(|word| matches!(word, Word::Listed | Word::Found));
+            step.sweeps = if is_listed { &self.listed } else { &self.found }.clone();
+        }
         if step.effects.iter().any(Effect::is_opaque) {
             step.effects.extend(self.guarded_files(arguments));
         } else if self.names_secret && step.effects.iter().all(Effect::only_reads) {
@@ -69,6 +73,7 @@ impl Shell<'_> {
             // `sudo make` is one command, with all that `make` does.
             for inner in self.steps.drain(first_inner..) {
                 step.erases |= inner.erases;
+                step.sweeps.extend(inner.sweeps);
                 step.effects.extend(inner.effects);
                 step.spellings.extend(inner.spellings.into_iter().chain([inner.words]));
             }
@@ -105,14 +110,20 @@ impl Shell<'_> {
                 let name = format!("{name} {word}");
                 let plain = name.split(' ').map(|word| Some(word.to_owned()));
                 step.spellings.push(plain.chain(spelling("", rest).into_iter().skip(1)).collect());
-                self.apply(&name, &inner, rest, step)
+                self.apply(&name, inner, rest, step)
             }
             _ => {
                 step.erases |= program.is("erases");
                 step.effects.extend(self.trait_effects(name, program));
                 match program.is("wraps") {
                     true => self.wrapped(program, &arguments, step),
-                    false => self.operands(name, program, &arguments, words, &mut step.effects),
+                    false => {
+                        let output = self.operands(name, program, &arguments, words, &mut step.effects);
+                        if output == Word::Listed && self.stdin != Word::Listed {
+                            self.listed = listed(&step.effects);
+                        }
+                        output
+                    }
                 }
             }
         };
@@ -342,6 +353,16 @@ impl Shell<'_> {
         });
         guarded.map(|path| Effect::Read(Depth::Content, Some(path))).collect()
     }
+}
+
+/// Whatever is in the places that a listing reads.
+fn listed(effects: &[Effect]) -> Vec<Sweep> {
+    let folders = effects.iter().filter_map(|effect| match effect {
+        Effect::Read(_, folder) => Some(folder.clone()),
+        Effect::QueryGit => Some(None),
+        _ => None,
+    });
+    folders.map(|folder| Sweep { folder, names: None }).collect()
 }
 
 const GRAVE: &str = "changes git's configuration, which can make code run later";

@@ -7,8 +7,7 @@ use super::flags::Arguments;
 use super::program::{ENVIRONMENT, runs};
 use super::table::Program;
 use super::word::Word;
-use crate::permissions::effect::{Depth, Effect, Step};
-use crate::permissions::places::has_secret_name;
+use crate::permissions::effect::{Effect, Step};
 
 /// Bash reads these one way and a plain `sh` another.
 const BASH_ONLY: [&str; 5] = ["$'", "[[", "((", "&>", "$["];
@@ -89,69 +88,6 @@ impl Shell<'_> {
         self.run(&command)
     }
 
-    fn find(&mut self, words: &[Word], step: &mut Step) -> Word {
-        let options = words
-            .iter()
-            .take_while(|word| matches!(word.known(), Some("-H" | "-L" | "-P" | "-E" | "--")))
-            .count();
-        let is_start =
-            |word: &&Word| !word.known().is_some_and(|it| it.starts_with('-') || it == "(" || it == "!");
-        let starts: Vec<_> = words[options..].iter().take_while(is_start).collect();
-        let mut rest = &words[options + starts.len()..];
-        let effects = &mut step.effects;
-        effects.extend(starts.iter().flat_map(|start| self.reads(Depth::Names, start)));
-        if starts.is_empty() {
-            effects.extend(self.reads(Depth::Names, &Word::Known(".".into())));
-        }
-        if words.iter().any(|word| matches!(word, Word::Listed | Word::One | Word::Many)) {
-            effects.push(Effect::Runs(
-                "has an argument that is known only when it runs, and could be any action".into(),
-            ));
-        }
-        // After an option that we do not know, more starting points may follow.
-        if starts.is_empty()
-            && rest.first().and_then(Word::known).is_some_and(|it| it.len() <= 3 || it.starts_with("-O"))
-            && rest[0] != Word::Known("(".into())
-        {
-            effects.push(Effect::Read(Depth::Names, None));
-        }
-        let names_secret = words
-            .iter()
-            .filter_map(Word::known)
-            .any(|word| has_secret_name(Path::new(word), self.rules.disk()));
-        let found = if self.stays_inside(effects) && !names_secret { Word::Found } else { Word::One };
-        let mut output = if found == Word::Found { Word::Listed } else { Word::Many };
-        while let Some(word) = rest.split_off_first() {
-            match word.known().unwrap_or_default() {
-                "-delete" => effects.push(Effect::Delete(None)),
-                "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
-                    effects.extend(self.changes(Effect::Write, rest.first().unwrap_or(&Word::One)));
-                }
-                "-files0-from" => effects.push(runs("find -files0-from")),
-                "-printf" | "-ls" => output = Word::Many,
-                action @ ("-exec" | "-execdir" | "-ok" | "-okdir") => {
-                    let ends = |at: &usize| match rest[*at].known() {
-                        Some("+") => *at > 0 && rest[at - 1].known().is_some_and(|it| it.contains("{}")),
-                        word => word == Some(";"),
-                    };
-                    let (command, after) = rest.split_at((0..rest.len()).find(ends).unwrap_or(rest.len()));
-                    let printed = self.subshell(|shell| {
-                        if action.ends_with("dir") {
-                            shell.state.folders.clear();
-                        }
-                        shell.run(&replaced(command, "{}", &found))
-                    });
-                    if printed != Word::Listed {
-                        output = Word::Many;
-                    }
-                    rest = after;
-                }
-                _ => {}
-            }
-        }
-        output
-    }
-
     fn shell(&mut self, name: &str, words: &[Word], step: &mut Step) -> Word {
         let (mut rest, mut has_script, mut is_plain) = (words, false, matches!(name, "bash" | "sh" | "dash"));
         while let [Word::Known(flag), after @ ..] = rest
@@ -217,7 +153,7 @@ impl Shell<'_> {
     }
 }
 
-fn replaced(command: &[Word], mark: &str, with: &Word) -> Vec<Word> {
+pub(super) fn replaced(command: &[Word], mark: &str, with: &Word) -> Vec<Word> {
     let replace = |word: &Word| match word.known() {
         Some(text) if text == mark => with.clone(),
         Some(text) if text.contains(mark) => Word::One,

@@ -1,10 +1,10 @@
 //! Reads `programs.txt`, whose head explains its format.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 /// Each program's description. It is split into words only when the program is met.
-static ENTRIES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+static ENTRIES: LazyLock<HashMap<&str, (&str, OnceLock<Program>)>> = LazyLock::new(|| {
     let mut entries = HashMap::new();
     let mut rest = include_str!("programs.txt");
     while !rest.is_empty() {
@@ -12,7 +12,7 @@ static ENTRIES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
         let (entry, after) = rest.split_at(end.unwrap_or(rest.len()));
         rest = after;
         if let Some((names, description)) = entry.split_once(':').filter(|_| !entry.starts_with('#')) {
-            entries.extend(names.split(',').map(|name| (name.trim(), description)));
+            entries.extend(names.split(',').map(|name| (name.trim(), (description, OnceLock::new()))));
         }
     }
     entries
@@ -39,15 +39,18 @@ impl Flag {
 }
 
 impl Program {
-    pub fn find(name: &str) -> Option<Self> {
-        let mut program = Self::default();
-        program.add(ENTRIES.get(name)?);
-        Some(program)
+    pub fn find(name: &str) -> Option<&'static Self> {
+        let (description, program) = ENTRIES.get(name)?;
+        Some(program.get_or_init(|| {
+            let mut program = Self::default();
+            program.add(description);
+            program
+        }))
     }
 
     fn add(&mut self, description: &'static str) {
         for item in description.split_ascii_whitespace() {
-            if let Some(shared) = ENTRIES.get(item).filter(|_| item.starts_with('+')) {
+            if let Some((shared, _)) = ENTRIES.get(item).filter(|_| item.starts_with('+')) {
                 self.add(shared);
             } else if item.starts_with('-') {
                 let (names, role) = item.split_once(['=', ':']).unwrap_or((item, ""));
