@@ -1,8 +1,9 @@
 //! Colours source code, a line at a time. The grammars load on first use.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
+use syntect::parsing::{ParseState, Scope, ScopeStack, ScopeStackOp, SyntaxSet};
 
 use super::Span;
 use crate::tui::theme::Role;
@@ -64,18 +65,19 @@ impl Highlighter {
     fn coloured(&mut self, text: &str) -> Option<Vec<Span>> {
         let (parser, scopes) = self.0.as_mut().filter(|_| text.len() <= MAX_LINE_BYTES)?;
         let changes = parser.parse_line(&format!("{text}\n"), &GRAMMARS).ok()?;
-        let mut spans = Vec::new();
-        let mut start = 0;
-        for (at, change) in changes {
-            let end = at.min(text.len());
+        // Neighbours of one role make one span.
+        let mut runs: Vec<(Role, Range<usize>)> = Vec::new();
+        for (at, change) in changes.into_iter().chain([(text.len(), ScopeStackOp::Noop)]) {
+            let (start, end) = (runs.last().map_or(0, |(_, run)| run.end), at.min(text.len()));
             if end > start {
-                spans.push(role(scopes).span(text.get(start..end)?));
-                start = end;
+                match (role(scopes), runs.last_mut()) {
+                    (role, Some((last, run))) if role == *last => run.end = end,
+                    (role, _) => runs.push((role, start..end)),
+                }
             }
             scopes.apply(&change).ok()?;
         }
-        spans.push(role(scopes).span(text.get(start..)?));
-        Some(spans)
+        runs.into_iter().map(|(role, run)| Some(role.span(text.get(run)?))).collect()
     }
 }
 

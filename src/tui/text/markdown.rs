@@ -7,7 +7,7 @@ use ratatui::style::Modifier;
 
 use super::highlight::Highlighter;
 use super::table::{self, Align};
-use super::{Line, Span, gap, hang, inline, tail, wrap};
+use super::{Line, Span, gap, hang, inline, start, tail, wrap};
 use crate::tui::theme::Role;
 
 /// How much of an unfinished line, and of an unfinished table, is worth drawing.
@@ -78,9 +78,12 @@ impl Stream {
             Block::Code(fence) => Block::Code(fence.clone()),
             Block::Header(header) => Block::Header(tail(header, PREVIEW_BYTES).to_owned()),
             Block::Table { header, aligns, rows } => Block::Table {
-                header: header.clone(),
+                header: start(header, PREVIEW_BYTES).to_owned(),
                 aligns: aligns.clone(),
-                rows: rows[rows.len().saturating_sub(PREVIEW_ROWS)..].to_vec(),
+                rows: rows[rows.len().saturating_sub(PREVIEW_ROWS)..]
+                    .iter()
+                    .map(|row| start(row, PREVIEW_BYTES).to_owned())
+                    .collect(),
             },
         };
         // A fence's language is not known until its line ends, and a guess would load grammars.
