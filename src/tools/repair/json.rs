@@ -72,18 +72,33 @@ fn mend(text: &str) -> String {
 /// Copies one string, whose opening quote has been read, and returns what follows it.
 fn mend_string<'a>(inside: &'a str, mended: &mut String) -> &'a str {
     mended.push('"');
-    let mut chars = inside.chars();
+    let (mut chars, mut has_bare_backslash, mut controls) = (inside.chars(), false, Vec::new());
+    let start = mended.len();
     while let Some(next) = chars.next() {
         match next {
             '"' => {
                 mended.push('"');
                 break;
             }
-            '\\' if starts_escape(chars.as_str()) => mended.extend(std::iter::once('\\').chain(chars.next())),
-            '\\' => mended.push_str("\\\\"),
+            '\\' if starts_escape(chars.as_str()) => {
+                controls.extend(chars.as_str().starts_with(['b', 'f']).then_some(mended.len() - start));
+                mended.extend(std::iter::once('\\').chain(chars.next()));
+            }
+            '\\' => {
+                has_bare_backslash = true;
+                mended.push_str("\\\\");
+            }
             '\0'..' ' => mended.push_str(&format!("\\u{:04x}", next as u32)),
             _ => mended.push(next),
         }
+    }
+    // Beside `\d`, a `\b` is a word's edge and no backspace.
+    if has_bare_backslash {
+        let (string, mut copied) = (mended.split_off(start), 0);
+        for at in controls {
+            mended.extend([&string[std::mem::replace(&mut copied, at)..at], "\\"]);
+        }
+        mended.push_str(&string[copied..]);
     }
     chars.as_str()
 }
@@ -110,6 +125,7 @@ mod tests {
             (r#"{"queries":["a",],}"#, json!({"queries": ["a"]})),
             ("{\"content\":\"a,]\n\tb\"}", json!({"content": "a,]\n\tb"})),
             (r#"{"pattern":"\d+\.rs C:\users"}"#, json!({"pattern": r"\d+\.rs C:\users"})),
+            (r#"{"pattern":"\b\d+\b\n","a":"\b"}"#, json!({"pattern": "\\b\\d+\\b\n", "a": "\u{8}"})),
             (r#"{"a"："好，True"，"b":True}"#, json!({"a": "好，True", "b": true})),
             ("```json\n{\"a\":1}\n```", json!({"a": 1})),
             (r#"{}{"a":1}{"a":1}"#, json!({"a": 1})),

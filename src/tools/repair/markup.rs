@@ -172,9 +172,9 @@ fn calls(block: &str) -> Option<Vec<(String, String)>> {
         let mut members = Vec::new();
         tag = Tag::at(tag.after)?;
         while tag.is(false, "parameter") {
-            let closes = |(at, _)| Tag::at(&tag.after[at..]).map(|end| (at, end));
-            let (length, end) =
-                tag.after.match_indices('<').find_map(closes).filter(|(_, end)| end.is(true, "parameter"))?;
+            let is_tag = |&(at, _): &(usize, _)| matches!(opening(&tag.after[at..]), Opening::Whole(_));
+            let (length, _) = tag.after.match_indices('<').find(is_tag)?;
+            let end = Tag::at(&tag.after[length..]).filter(|end| end.is(true, "parameter"))?;
             let text = &tag.after[..length];
             // Like the service, paste a non-string as it stands, so that repair sees what was written.
             let is_json =
