@@ -272,6 +272,23 @@ fn faults_are_answered_and_the_server_goes_on() {
 
 #[cfg(unix)]
 #[test]
+fn a_message_that_never_ends_is_refused() {
+    let stage = Stage::new();
+    let mut command = stage.command(["--acp"]);
+    command.stdin(std::fs::File::open("/dev/zero").unwrap());
+    let run = stage.finish(command);
+    assert!(run.code == 1 && run.err.contains("over 128 MiB"), "{run:?}");
+}
+
+#[test]
+fn an_answer_is_written_even_if_the_input_ends_behind_its_request() {
+    let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": 1}});
+    let run = Stage::new().run_with_input(["--acp"], format!("{hello}\r\n")).success();
+    assert_eq!(serde_json::from_str::<Value>(&run.out).unwrap()["result"]["protocolVersion"], 1);
+}
+
+#[cfg(unix)]
+#[test]
 fn the_editors_mcp_servers_are_started_and_gated() {
     const SERVER: &str = r#"while read -r line; do
   id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')

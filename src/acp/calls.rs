@@ -8,6 +8,7 @@ use agent_client_protocol::v1::schema::{
 
 use super::Editor;
 use crate::agent::{Call, Event, Question};
+use crate::session::export;
 use crate::tools::{Detail, Kind, Todo, TodoStatus};
 use crate::workspace::{FileDiff, Hunk, Sign, printable};
 
@@ -161,7 +162,5 @@ fn entry(todo: &Todo) -> acp::PlanEntry {
 
 /// Editors render Markdown, and a file's or command's text must stay text.
 pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", printable(text.trim_end()))
+    export::fenced("", &printable(text.trim_end()))
 }

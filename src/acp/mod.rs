@@ -7,6 +7,7 @@ mod prompt;
 mod questions;
 mod server;
 mod session;
+mod stdio;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -17,11 +18,10 @@ use agent_client_protocol::v1::schema::{
     CancelNotification, ClientCapabilities, ClientRequest, SessionId, SessionNotification, SessionUpdate,
 };
 use agent_client_protocol::{
-    Agent, ByteStreams, Client, Error, ErrorCode, on_receive_notification, on_receive_request,
+    Agent, Client, Error, ErrorCode, Lines, on_receive_notification, on_receive_request,
 };
 use anyhow::Result;
 use serde_json::Value;
-use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use self::server::Server;
 use crate::agent::Options;
@@ -41,6 +41,7 @@ pub struct Launch {
 pub async fn serve(launch: Launch) -> Result<u8> {
     let server = Arc::new(Server::new(launch));
     let (for_requests, for_notifications) = (server.clone(), server.clone());
+    let (outgoing, written) = stdio::outgoing();
     let connection = Agent
         .v1()
         .name("deepcode")
@@ -58,13 +59,21 @@ pub async fn serve(launch: Launch) -> Result<u8> {
             },
             on_receive_notification!(),
         )
-        .connect_to(ByteStreams::new(tokio::io::stdout().compat_write(), tokio::io::stdin().compat()));
+        .connect_to(Lines::new(outgoing, stdio::incoming()));
+    let mut signal = std::pin::pin!(process::termination());
     let ended = tokio::select! {
-        ended = connection => ended.map(|()| 0).map_err(|error| anyhow::anyhow!("the editor's connection failed: {error}")),
-        signal = process::termination() => Ok(u8::try_from(signal).unwrap_or(1)),
+        ended = connection => ended.map(|()| None),
+        code = &mut signal => Ok(Some(code)),
     };
     server.close().await;
-    ended
+    let code = match ended.map_err(|error| anyhow::anyhow!("the editor's connection failed: {error}"))? {
+        Some(code) => code,
+        None => tokio::select! {
+            written = written => written.map(|()| 0)?,
+            code = signal => code,
+        },
+    };
+    Ok(u8::try_from(code).unwrap_or(1))
 }
 
 /// The answer that one request is owed.

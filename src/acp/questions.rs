@@ -1,5 +1,6 @@
 //! Puts the engine's questions to the user. Whatever is not a clear yes is a refusal.
 
+use agent_client_protocol::UntypedMessage;
 use agent_client_protocol::v1::schema::{
     self as acp, PermissionOption, PermissionOptionKind as Weight, ToolCallContent, ToolCallStatus,
     ToolCallUpdateFields,
@@ -124,13 +125,9 @@ async fn fill_in(editor: &Editor, title: &str, choices: &[Choice], multiple: boo
         "message": title,
         "requestedSchema": {"type": "object", "properties": properties},
     });
-    let request: acp::CreateElicitationRequest = serde_json::from_value(form).ok()?;
-    let acp::ElicitationAction::Accept(accepted) =
-        editor.connection.send_request(request).block_task().await.ok()?.action
-    else {
-        return None;
-    };
-    let filled = json!(accepted.content);
+    let request = UntypedMessage::new("elicitation/create", form).ok()?;
+    let response = editor.connection.send_request(request).block_task().await.ok()?;
+    let filled = (response["action"] == "accept").then_some(&response["content"])?;
     let chosen = filled["choice"].as_array().map_or(std::slice::from_ref(&filled["choice"]), Vec::as_slice);
     let said: Vec<&str> = chosen
         .iter()

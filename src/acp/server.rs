@@ -16,6 +16,7 @@ use tokio::task::JoinHandle;
 use super::buffers::Buffers;
 use super::session::{Order, Session};
 use super::{Editor, Launch, Reply, invalid};
+use crate::agent::tasks::{detach, spawn};
 use crate::agent::{McpServer, McpTransport, Opening, Options};
 use crate::deepseek::Model;
 use crate::session::catalog;
@@ -87,13 +88,13 @@ impl Server {
                 *self.can.lock() = Arc::new(request.client_capabilities);
             }
             ClientRequest::ListSessionsRequest(request) => {
-                tokio::task::spawn_blocking(move || reply.send(list(&request)));
+                detach(move || reply.send(list(&request)));
             }
             ClientRequest::CloseSessionRequest(request) => {
                 let Some(running) = self.sessions.lock().remove(&request.session_id) else {
                     return reply.fail(unknown(&request.session_id));
                 };
-                tokio::spawn(async move {
+                spawn(async move {
                     running.end().await;
                     reply.send(Ok(json!({})));
                 });
@@ -138,7 +139,7 @@ impl Server {
         let (orders, inbox) = mpsc::unbounded_channel();
         let mut sessions = self.sessions.lock();
         let (server, session_id, earlier) = (self.clone(), id.clone(), sessions.remove(&id));
-        let task = tokio::spawn(async move {
+        let task = spawn(async move {
             // Only one engine at a time may hold a conversation's log.
             if let Some(earlier) = earlier {
                 earlier.end().await;

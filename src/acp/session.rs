@@ -14,8 +14,8 @@ use super::menus::Menus;
 use super::prompt::{self, Task};
 use super::view::View;
 use super::{Editor, Reply, invalid, questions};
-use crate::agent::Observer;
-use crate::agent::{Engine, Event, Level, Options, Outcome, UndoScope};
+use crate::agent::tasks::{blocking, spawn};
+use crate::agent::{Engine, Event, Level, Observer, Options, Outcome, UndoScope};
 use crate::settings::{Mode, Settings};
 use crate::trace::Tracing;
 use crate::undo::Selection;
@@ -139,7 +139,7 @@ impl Session {
                 let (engine, editor) = (self.engine.clone(), self.view.editor.clone());
                 let asking = async move { engine.answer(id, questions::ask(&editor, asker, question).await) };
                 self.questions.retain(|_, asking| !asking.is_finished());
-                self.questions.insert(id, tokio::spawn(asking).abort_handle());
+                self.questions.insert(id, spawn(asking).abort_handle());
             }
             Event::Withdrawn { id } => self.questions.remove(&id).iter().for_each(AbortHandle::abort),
             _ => {}
@@ -151,9 +151,9 @@ impl Session {
         match order {
             Order::Prompt(blocks, reply) => {
                 let skills = self.view.menus.skills.clone();
-                let read = tokio::task::spawn_blocking(move || prompt::read(blocks, &skills)).await;
+                let read = blocking(move || prompt::read(blocks, &skills)).await;
                 self.catch_up();
-                match read.unwrap_or_else(|error| Err(error.into())) {
+                match read {
                     Ok(task) => self.begin(task, reply),
                     Err(error) => reply.fail(invalid(format!("{error:#}"))),
                 }

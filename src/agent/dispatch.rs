@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::engine::Core;
 use super::setup::{self, Switch};
-use super::workflows;
+use super::tasks::spawn;
 use super::{
     Agent, Event, Opening, Outcome, Prompt, Runner, Slash, SlashCommand, compaction, cost, criteria, rewind,
+    workflows,
 };
 use crate::extensions::{agents, memory};
 use crate::session::export::{self, Format};
@@ -232,7 +233,7 @@ fn repeat(core: &Arc<Core>, agent: &Agent, arguments: &str) -> Result<bool> {
     *core.repeating.lock() = Some(stop.clone().drop_guard());
     agent.channel.info(format!("Repeating every {interval}; /loop stop ends it."));
     agent.inbox.add_prompt(text.clone().into());
-    tokio::spawn(stop.run_until_cancelled_owned(async move {
+    let repeating = async move {
         while let Some(core) = weak.upgrade() {
             while core.in_turn().await.1.inbox.has_work() {
                 tokio::task::yield_now().await;
@@ -240,6 +241,7 @@ fn repeat(core: &Arc<Core>, agent: &Agent, arguments: &str) -> Result<bool> {
             tokio::time::sleep(pause).await;
             core.agent().inbox.add_prompt(text.clone().into());
         }
-    }));
+    };
+    spawn(async move { stop.run_until_cancelled(repeating).await.unwrap_or_default() });
     Ok(true)
 }

@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::channel::Channel;
 use super::inbox::Inbox;
+use super::tasks::spawn;
 use super::{Adjust, Agent, Answer, Event, Opening, Options, Outcome, Prompt, UndoPoint, UndoScope};
 use super::{dispatch, gate, hooks, mcp, opening, rewind, turn};
 use crate::settings::{Mode, Settings};
@@ -74,9 +75,9 @@ impl Engine {
             closed: CancellationToken::new(),
             repeating: Mutex::default(),
         });
-        let (driving, ended) = (tokio::spawn(core.clone().drive(source)), core.clone());
+        let (driving, ended) = (spawn(core.clone().drive(source)), core.clone());
         // After a panic too, so that no front end waits for ever.
-        tokio::spawn(async move {
+        spawn(async move {
             let _closed = ended.closed.clone().drop_guard();
             let _ = driving.await;
             ended.agent().channel.emit(Event::Closed);
@@ -118,7 +119,7 @@ impl Engine {
     /// Runs the user's own command. The model sees it and its output with the next prompt.
     pub fn shell(&self, command: String) {
         let core = self.core.clone();
-        tokio::spawn(async move {
+        spawn(async move {
             let (_busy, agent, cancel) = core.in_turn().await;
             let span = turn::Span::begin(&agent);
             let output =
@@ -136,7 +137,7 @@ impl Engine {
     /// Carries out a slash command or loads a skill, and answers by events. `name` has no slash.
     pub fn slash(&self, name: &str, arguments: &str) {
         let (engine, name, arguments) = (self.clone(), name.to_owned(), arguments.to_owned());
-        tokio::spawn(async move {
+        spawn(async move {
             if let Err(error) = engine.run_slash(&name, &arguments).await {
                 engine.core.agent().channel.error(error);
             }

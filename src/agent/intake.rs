@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::parts::blocking;
+use super::tasks::blocking;
 use super::{Agent, Attachment, Event, Piped, Prompt, gate, remote};
 use crate::deepseek::{Message, Picture, estimate_tokens, short_count};
 use crate::images::{self, Prepared};

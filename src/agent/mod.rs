@@ -27,6 +27,7 @@ mod rewind;
 mod setup;
 mod slash;
 mod subagents;
+pub mod tasks;
 mod tools;
 mod turn;
 mod workflows;

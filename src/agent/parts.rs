@@ -172,8 +172,3 @@ impl Agent {
         self.inbox.calm();
     }
 }
-
-/// Runs blocking work off the runtime's thread.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::parts::blocking;
+use super::tasks::blocking;
 use super::{Agent, Call};
 use crate::permissions::{self, Action, Disk, Judgement, Part, Rules, Verdict};
 use crate::settings::{Settings, is_env_file};

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::parts::blocking;
+use super::tasks::blocking;
 use super::{Agent, Event, UndoPoint, UndoScope, remote};
 use crate::session::{Entry, catalog};
 use crate::undo::{Preview, Restored, Selection};

@@ -7,9 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::criteria::Checks;
 use super::guards::{Guards, Reading};
-use super::parts::blocking;
 use super::repeats::{Made, Repeat, Repeats};
 use super::request::{self, Said, Trouble};
+use super::tasks::blocking;
 use super::{Agent, Event, Outcome, TurnEnd, briefing, compaction, criteria, gate, hooks, intake};
 use crate::deepseek::Failure;
 use crate::session::catalog;

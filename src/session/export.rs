@@ -116,8 +116,8 @@ fn folded(label: &str, text: &str) -> String {
 }
 
 /// A fence longer than any run of backticks in `text`, so that it stays text.
-fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+pub fn fenced(language: &str, text: &str) -> String {
+    let runs = text.find("```").into_iter().flat_map(|first| text[first..].split(|c| c != '`'));
+    let fence = "`".repeat(runs.map(str::len).max().unwrap_or(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }

@@ -7,12 +7,13 @@ use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 use reqwest::header::CONTENT_TYPE;
 use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::destination::Destination;
 use super::encode::Encoder;
 use super::span::Span;
+use crate::agent::tasks::{blocking, spawn};
 use crate::deepseek::http_builder;
 use crate::workspace::secrets::Secrets;
 
@@ -51,7 +52,7 @@ impl Exporter {
         let (destination, loss) = (Arc::new(destination), Loss::default());
         let (spans, waiting) = mpsc::channel(MOST_WAITING);
         let encoder = Arc::new(Encoder { destination: destination.clone(), secrets });
-        let task = tokio::spawn(Sender { encoder, client: None, closing }.run(waiting, loss.clone()));
+        let task = spawn(Sender { encoder, client: None, closing }.run(waiting, loss.clone()));
         Self { destination, queue: Queue { spans, loss }, task }
     }
 
@@ -98,7 +99,7 @@ impl Sender {
 
     async fn send(&mut self, batch: Vec<Arc<Span>>) -> Result<()> {
         let (client, encoder) = (self.client().await?, self.encoder.clone());
-        let body = bytes::Bytes::from(spawn_blocking(move || encoder.request(&batch)).await?);
+        let body = bytes::Bytes::from(blocking(move || Ok(encoder.request(&batch))).await?);
         let Destination { url, headers, .. } = &*self.encoder.destination;
         let mut attempt = 1;
         loop {
@@ -127,7 +128,7 @@ impl Sender {
         // A redirect would carry the key and the content to a host that the user did not choose.
         let builder =
             http_builder(&self.encoder.destination.url)?.redirect(reqwest::redirect::Policy::none());
-        let client = spawn_blocking(|| builder.timeout(PATIENCE).build()).await??;
+        let client = blocking(|| Ok(builder.timeout(PATIENCE).build()?)).await?;
         Ok(self.client.insert(client).clone())
     }
 

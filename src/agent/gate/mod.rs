@@ -20,6 +20,7 @@ pub use self::batch::run_all;
 pub use self::policy::{Policy, judge, only_mode_denies};
 pub use self::snapshots::Snapshots;
 use super::replay::Shown;
+use super::tasks::blocking;
 use super::{Agent, Call, Event, hooks, intake, remote};
 use crate::deepseek::{Message, ToolCall};
 use crate::permissions::{Action, Judgement};
@@ -104,10 +105,15 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
 
 /// The agent now knows the files that a command printed.
 async fn note_reads(agent: &Agent, paths: &[PathBuf]) {
-    for path in paths {
-        let (seen, files, path) = (agent.seen.clone(), agent.shared.files.clone(), path.clone());
-        let _ = tokio::task::spawn_blocking(move || seen.saw(&*files, &path)).await;
+    if paths.is_empty() {
+        return;
     }
+    let (seen, files, paths) = (agent.seen.clone(), agent.shared.files.clone(), paths.to_vec());
+    let note = move || {
+        paths.iter().for_each(|path| seen.saw(&*files, path));
+        Ok(())
+    };
+    let _ = blocking(note).await;
 }
 
 /// Runs a call that a script makes, or that starts one.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::agent::parts::blocking;
+use crate::agent::tasks::{blocking, detach};
 use crate::agent::{Agent, Call, Event};
 use crate::permissions::{Action, Judgement};
 use crate::undo::{Change, Ticket};
@@ -25,7 +25,7 @@ impl Snapshots {
     pub fn warm(&self, agent: &Agent) {
         if is_covered(agent) {
             let undo = agent.shared.undo.clone();
-            tokio::task::spawn_blocking(move || undo.warm());
+            detach(move || undo.warm());
         }
     }
 
