@@ -80,7 +80,7 @@ pub fn touch(session: &Session) -> Result<()> {
     let Some(project_folder) = session.folder.0.parent().filter(|_| session.is_stored()) else {
         return Ok(());
     };
-    index::add(project_folder, &Thread::of(&session.conversation, &session.folder, Timestamp::now()))
+    index::add(project_folder, &[Thread::of(&session.conversation, &session.folder, Timestamp::now())])
 }
 
 /// Newest first. With no project, those of every project.
@@ -125,6 +125,11 @@ pub fn look_up(dirs: &Dirs, wanted: Option<&str>) -> Result<Thread> {
 
 /// The id of what [`look_up`] finds, ready to open: one of Deep Code's is imported first.
 pub fn find(dirs: &Dirs, wanted: Option<&str>) -> Result<String> {
+    // A whole id needs no list, however many conversations there are.
+    let whole = wanted.and_then(|id| id.parse::<uuid::Uuid>().ok()).map(|id| id.to_string());
+    if let Some(id) = whole.filter(|id| Folder::new(dirs, id).log().is_file()) {
+        return Ok(id);
+    }
     let thread = look_up(dirs, wanted)?;
     if let Some(source) = &thread.source {
         import::copy(dirs, &thread, source)?;
@@ -139,7 +144,7 @@ pub fn rename(dirs: &Dirs, id: &str, title: &str) -> Result<()> {
     fs::write(folder.0.join(TITLE), title).context("cannot save the title")?;
     index::add(
         &Folder::of_project(dirs, &dirs.project),
-        &Thread::of(&thread.read(dirs)?, &folder, thread.updated),
+        &[Thread::of(&thread.read(dirs)?, &folder, thread.updated)],
     )
 }
 
@@ -180,12 +185,11 @@ fn stored(project_folder: &Path) -> Vec<Thread> {
         let folder = Folder(project_folder.join(&id));
         let updated = folder.log().metadata().ok()?.modified().ok()?.try_into().ok()?;
         let conversation = Conversation::of(read_entries(&folder.log()).ok()?, folder.pictures());
-        let thread = (conversation.last_turn > 0)
-            .then(|| Thread { id, ..Thread::of(&conversation, &folder, updated) })?;
-        // Listing must work on a full disk too.
-        let _ = index::add(project_folder, &thread);
-        Some(thread)
+        (conversation.last_turn > 0).then(|| Thread { id, ..Thread::of(&conversation, &folder, updated) })
     };
-    threads.extend(unindexed.into_iter().filter_map(from_log));
+    let found: Vec<_> = unindexed.into_iter().filter_map(from_log).collect();
+    // Listing must work on a full disk too.
+    let _ = index::add(project_folder, &found);
+    threads.extend(found);
     threads
 }

@@ -31,16 +31,23 @@ fn latest(bytes: &[u8]) -> impl Iterator<Item = (Thread, &[u8])> {
     })
 }
 
-pub fn add(project_folder: &Path, thread: &Thread) -> Result<()> {
-    // The line feed comes first, so a line torn by a crash never joins the next.
-    let line = format!("\n{}", serde_json::to_string(thread)?);
+pub fn add(project_folder: &Path, threads: &[Thread]) -> Result<()> {
+    if threads.is_empty() {
+        return Ok(());
+    }
+    let mut lines = Vec::new();
+    for thread in threads {
+        // The line feed comes first, so a line torn by a crash never joins the next.
+        lines.push(b'\n');
+        serde_json::to_writer(&mut lines, thread)?;
+    }
     let path = project_folder.join(INDEX);
     let append = || {
         let _lock = lock(project_folder)?;
         let mut file = File::options().append(true).create(true).open(&path)?;
-        file.write_all(line.as_bytes())?;
+        file.write_all(&lines)?;
         let length = file.metadata()?.len();
-        if length % TIDY_BYTES < line.len() as u64 { tidy(project_folder) } else { Ok(()) }
+        if length % TIDY_BYTES < lines.len() as u64 { tidy(project_folder) } else { Ok(()) }
     };
     append().with_context(|| format!("cannot write {}", path.display()))
 }
