@@ -227,3 +227,14 @@ async fn losing_the_cache_always_shows_its_price_and_asks_when_it_is_large() {
     let question = person.answer(Answer::Chosen(vec![2])).await;
     assert!(matches!(question, Question::Choice { body, .. } if body.contains("90k tokens again: about")));
 }
+
+#[tokio::test]
+async fn an_instruction_file_that_breaks_midway_is_named_once() {
+    let stage = Stage::new();
+    let mut person = Person::at(&stage, Mode::Default).await;
+    person.turn("one").await;
+    stage.put("AGENTS.md", vec![b'x'; 5 << 20]);
+    person.turn("two").await;
+    person.turn("three").await;
+    assert_eq!(person.notices.matches("AGENTS.md").count(), 1, "{}", person.notices);
+}

@@ -22,7 +22,9 @@ pub fn full(agent: &Agent) -> Result<()> {
         notes.extend(subagents::types_note(agent));
         notes.extend(agent.role.is_none().then(|| memory::note(settings)).transpose()?);
     }
-    notes.extend(instructions::opening(settings).0);
+    let (instructions, _, faults) = instructions::opening(settings);
+    agent.warn_once(faults);
+    notes.extend(instructions);
     notes.push(surroundings(agent));
     send(agent, notes)?;
     step(agent)

@@ -140,6 +140,7 @@ pub struct Opened {
     pub id: String,
     pub title: String,
     pub branch: Option<String>,
+    /// This and `history` are empty unless the engine is interactive.
     pub instruction_files: Vec<PathBuf>,
     /// Name and description.
     pub skills: Vec<(String, String)>,

@@ -87,6 +87,7 @@ pub fn agent(
         environment: Environment::new(&settings),
         files: files.unwrap_or_else(|| Arc::new(Local)),
         away,
+        warned: Mutex::default(),
         session: session.clone(),
         inbox: inbox.clone(),
         skills,
@@ -104,7 +105,10 @@ pub fn announce(agent: &Agent) {
     let dirs = &agent.settings().dirs;
     let recovered =
         Undo::recover(&dirs.store, &dirs.project).unwrap_or_else(|error| Some(format!("{error:#}")));
-    let (_, instruction_files, instruction_warnings) = instructions::opening(agent.settings());
+    // Each prompt reads the instructions anew, so they are read here only to be shown.
+    let is_watched = agent.shared.options.interactive;
+    let (_, instruction_files, instruction_faults) =
+        if is_watched { instructions::opening(agent.settings()) } else { Default::default() };
     let mut session = agent.session();
     agent.channel.emit(Event::Opened(Box::new(Opened {
         id: session.conversation.header.id.clone(),
@@ -112,17 +116,14 @@ pub fn announce(agent: &Agent) {
         branch: branch(&dirs.project).filter(|_| agent.shared.away.is_none()),
         instruction_files,
         skills: agent.shared.skills.list(),
-        history: if agent.shared.options.interactive {
-            replay::events(&session.conversation)
-        } else {
-            Vec::new()
-        },
+        history: if is_watched { replay::events(&session.conversation) } else { Vec::new() },
     })));
     let mended = std::mem::take(&mut session.warnings);
     drop(session);
-    let warnings = mended.into_iter().chain(recovered).chain(instruction_warnings);
+    let warnings = mended.into_iter().chain(recovered);
     let warnings = warnings.chain(agent.shared.skills.warnings()).chain(agent.shared.hooks.warnings());
     warnings.for_each(|warning| agent.channel.warn(warning));
+    agent.warn_once(instruction_faults);
     agent.shared.away.iter().for_each(|away| agent.channel.warn(away.notice()));
     agent.report_status();
 }

@@ -1,5 +1,6 @@
 //! What an agent is made of. Each feature keeps its state in its own type; these only hold them together.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::gate::{Policy, Snapshots};
 use super::inbox::Inbox;
 use super::remote::Away;
 use super::subagents::{Role, Subagents};
-use super::{Answer, Event, Options, Question, Status, hooks, tools};
+use super::{Answer, Event, Level, Options, Question, Status, hooks, tools};
 use crate::deepseek::{Client, Model, Usage};
 use crate::extensions::hooks::Hooks;
 use crate::extensions::mcp::Servers;
@@ -50,6 +51,8 @@ pub struct Shared {
     pub files: Arc<dyn Files>,
     /// Set if the tools work in a remote sandbox.
     pub away: Option<Away>,
+    /// What [`Agent::warn_once`] has said.
+    pub warned: Mutex<HashSet<String>>,
 }
 
 /// The main agent, or a subagent.
@@ -133,6 +136,13 @@ impl Agent {
 
     pub fn note(&self, text: &str) -> Result<()> {
         self.log(Entry::note(None, text))
+    }
+
+    /// For faults in files that are read again with each prompt.
+    pub fn warn_once(&self, faults: Vec<String>) {
+        for text in faults.into_iter().filter(|fault| self.shared.warned.lock().insert(fault.clone())) {
+            self.channel.emit_for_all(Event::Notice { level: Level::Warning, text });
+        }
     }
 
     /// Asks the user, and lets them know that a question waits. `None` if the wait was cancelled.

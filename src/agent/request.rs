@@ -139,7 +139,9 @@ impl Stream<'_> {
                 if shown.is_empty() {
                     return;
                 }
-                agent.session().extend_draft(shown);
+                if agent.role.is_none() {
+                    agent.session().extend_draft(shown);
+                }
                 Event::Text(shown.to_owned())
             }
             Progress::Calling { name, bytes } => {

@@ -144,9 +144,7 @@ pub fn types_note(agent: &Agent) -> Option<Note> {
         return None;
     }
     let (roles, faults) = custom(agent.settings());
-    if agent.session().conversation.prompts().next().is_none() {
-        faults.into_iter().for_each(|fault| agent.channel.warn(fault));
-    }
+    agent.warn_once(faults);
     let lines: String = roles.iter().map(|role| format!("\n- {}: {}", role.name, role.description)).collect();
     (!roles.is_empty())
         .then(|| Note { key: "subagents".into(), text: format!("More values for subagent_type:{lines}") })
