@@ -292,3 +292,35 @@ fn only_the_users_own_subagent_file_can_choose_another_host() {
         assert_eq!(other.requests().len(), requests, "{}", stage.last_result());
     }
 }
+
+#[test]
+fn undo_takes_back_the_meeting_of_a_goal_and_then_the_goal() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    let goal = || stage.run(["-l", "-n", "/goal show"]).out;
+    stage.run(["-n", "hello"]).success();
+    stage.script([Reply::text("- A README exists"), write("draft", "")]);
+    assert_eq!(stage.run(["-l", "--max-turns", "1", "-n", "/goal document it"]).code, 124);
+    stage.script([Reply::text("Written."), grade(true)]);
+    stage.run(["-l", "-n", "finish"]).success();
+
+    for (step, is_active) in [("undo", true), ("undo", false), ("redo", true), ("redo", false)] {
+        stage.run([step]).success();
+        assert_eq!(goal().contains("Goal (active): document it"), is_active, "{step}");
+    }
+    stage.run(["undo", "--steps", "2"]).success();
+    stage.run(["-l", "-n", "something else"]).success();
+    let last = stage.requests().pop().unwrap();
+    assert!(!is_subagent(&last) && last.news().contains("No goal or criteria"), "{}", last.news());
+}
+
+#[test]
+fn undo_brings_back_no_goal_that_the_user_cleared() {
+    let stage = Stage::new();
+    stage.script([Reply::text("- A README exists"), write("a", ""), write("b", "")]);
+    assert_eq!(stage.run(["--max-turns", "1", "-n", "/goal document it"]).code, 124);
+    assert_eq!(stage.run(["-l", "--max-turns", "1", "-n", "more"]).code, 124);
+    stage.run(["-l", "-n", "/goal clear"]).success();
+    stage.run(["undo"]).success();
+    assert!(stage.run(["-l", "-n", "/goal show"]).err.contains("no goal is set"));
+}

@@ -37,7 +37,7 @@ pub fn establish(agent: &Agent) -> Result<()> {
         rules.readable.extend(sources.flat_map(|folder| [folder.spill(), folder.pictures()]))
     });
     if agent.session().conversation.state::<String>(CONFIGURED).is_none_or(|model| model != settings.model) {
-        agent.log(Entry::State { key: CONFIGURED.into(), value: settings.model.clone().into() })?;
+        agent.log(Entry::state(CONFIGURED, settings.model.clone().into()))?;
     }
     let usual = if before.system.is_empty() { settings.effort } else { before.effort };
     let (model, effort) = (agent.model(), agent.shared.options.effort.unwrap_or(usual));

@@ -23,7 +23,8 @@ pub struct Conversation {
     setup_tokens: u64,
     live: Vec<Entry>,
     undone: Vec<Undone>,
-    state: HashMap<String, serde_json::Value>,
+    /// Each key's values, oldest first, with the turns that they depend on.
+    state: HashMap<String, Vec<(serde_json::Value, Option<u64>)>>,
 }
 
 struct Undone {
@@ -71,7 +72,7 @@ impl Conversation {
                 self.setup_tokens = estimate_text(&setup.system) + estimate_text(&tools);
                 self.setup = setup;
             }
-            Entry::State { key, value } => drop(self.state.insert(key, value)),
+            Entry::State { key, value, turn } => self.state.entry(key).or_default().push((value, turn)),
             Entry::Billed(Bill { purpose, usage, estimated, .. }) => {
                 if purpose == Bill::STEP && !estimated && usage.input() > 0 {
                     let measured = usage.input().saturating_add(usage.output);
@@ -146,7 +147,9 @@ impl Conversation {
     }
 
     pub fn state<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        T::deserialize(self.state.get(key)?).ok()
+        let stands = |turn: u64| turn > self.last_turn || self.prompts().rev().any(|(live, ..)| live == turn);
+        let (value, _) = self.state.get(key)?.iter().rfind(|(_, turn)| turn.is_none_or(stands))?;
+        T::deserialize(value).ok()
     }
 
     fn project_again(&mut self) {

@@ -62,6 +62,9 @@ pub enum Entry {
     State {
         key: String,
         value: Value,
+        /// The value counts only while this turn, which may be yet to come, is not undone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        turn: Option<u64>,
     },
 }
 
@@ -112,6 +115,11 @@ impl Bill {
 }
 
 impl Entry {
+    /// A value that no undo takes back.
+    pub fn state(key: &str, value: Value) -> Self {
+        Self::State { key: key.into(), value, turn: None }
+    }
+
     pub fn note(key: Option<String>, text: &str) -> Self {
         Self::Note { key, message: Arc::new(Message::User { text: reminder(text), pictures: Vec::new() }) }
     }

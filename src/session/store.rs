@@ -102,7 +102,7 @@ impl Session {
         )?;
         let mut sources = session.sources();
         sources.push(source_id.to_owned());
-        session.append(Entry::State { key: SOURCES.into(), value: sources.into() })?;
+        session.append(Entry::state(SOURCES, sources.into()))?;
         for part in [Folder::pictures, Folder::undo] {
             copy_folder(&part(&source), &part(&session.folder))
                 .context("cannot copy the conversation's files")?;

@@ -69,14 +69,13 @@ pub fn rubric(agent: &Agent, arguments: &str) -> Result<()> {
 }
 
 pub async fn goal(agent: &Agent, arguments: &str, cancel: &CancellationToken) -> Result<()> {
-    let current = Criteria::stored(agent).goal.context("no goal is set; set one with /goal OBJECTIVE");
-    let goal = match first_word(arguments) {
-        ("" | "show", "") => Some(current?),
-        ("clear", "") => None,
-        ("pause", "") => Some(Goal { paused: Some("paused".into()), ..current? }),
+    let current = Goal::of(agent).context("no goal is set; set one with /goal OBJECTIVE");
+    match first_word(arguments) {
+        ("" | "show", "") => drop(current?),
+        ("clear", "") => Goal::clear(agent)?,
+        ("pause", "") => Goal { paused: Some("paused".into()), ..current? }.save(agent)?,
         ("resume", "") => {
-            let goal = Goal { paused: None, ..current? };
-            Criteria::change(agent, |criteria| criteria.goal = Some(goal))?;
+            Goal { paused: None, ..current? }.save(agent)?;
             agent.inbox.add_urgent_note("Take up the goal again.");
             return Ok(());
         }
@@ -85,13 +84,11 @@ pub async fn goal(agent: &Agent, arguments: &str, cancel: &CancellationToken) ->
             return agree(agent, objective, Some((criteria, wish.to_owned())), cancel).await;
         }
         _ => return agree(agent, arguments.to_owned(), None, cancel).await,
-    };
-    let shown =
-        goal.as_ref().map_or("The goal is cleared.".into(), |Goal { objective, criteria, paused }| {
-            format!("Goal ({}): {objective}\n{criteria}", paused.as_deref().unwrap_or("active"))
-        });
-    Criteria::change(agent, |criteria| criteria.goal = goal)?;
-    agent.channel.emit(Event::Report(shown));
+    }
+    let shown = Goal::of(agent).map(|Goal { objective, criteria, paused, .. }| {
+        format!("Goal ({}): {objective}\n{criteria}", paused.as_deref().unwrap_or("active"))
+    });
+    agent.channel.emit(Event::Report(shown.unwrap_or_else(|| "The goal is cleared.".into())));
     Ok(())
 }
 
@@ -125,8 +122,8 @@ async fn agree(
             _ => return Ok(()),
         }
     };
-    let goal = Goal { objective: objective.clone(), criteria, paused: None };
-    Criteria::change(agent, |stored| stored.goal = Some(goal))?;
+    let turn = agent.session().conversation.last_turn + 1;
+    Goal { objective: objective.clone(), criteria, paused: None, turn }.save(agent)?;
     agent.inbox.add_prompt(objective.into());
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What must hold before an answer is accepted: a command that passes, a rubric, a goal.
 
 mod commands;
+mod goal;
 mod grader;
 
 use std::sync::Arc;
@@ -10,10 +11,12 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use self::commands::{checked_rubric, goal, rubric, verify};
+use self::goal::Goal;
+pub use self::goal::{active_goal, block_goal};
 use super::turn::Flow;
 use super::{Agent, Outcome, gate};
 use crate::extensions::Note;
-use crate::session::{Conversation, Entry};
+use crate::session::Entry;
 use crate::tools::Detail;
 
 const STATE: &str = "criteria";
@@ -25,6 +28,8 @@ const GOAL_ROUNDS: u32 = 10;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Criteria {
+    /// Stored apart, since undo takes it back.
+    #[serde(skip)]
     goal: Option<Goal>,
     rubric: Option<String>,
     /// For one turn.
@@ -32,14 +37,6 @@ struct Criteria {
     verify: Option<String>,
     model: Option<String>,
     max_iterations: Option<u32>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Goal {
-    objective: String,
-    criteria: String,
-    /// With the reason.
-    paused: Option<String>,
 }
 
 impl Criteria {
@@ -58,7 +55,7 @@ impl Criteria {
             rubric: options.rubric.clone().or(stored.rubric),
             model: options.rubric_model.clone().or(stored.model),
             max_iterations: options.rubric_max_iterations.or(stored.max_iterations),
-            goal: stored.goal.filter(|goal| goal.paused.is_none()),
+            goal: Goal::of(agent).filter(|goal| goal.paused.is_none()),
             next_rubric: stored.next_rubric,
         }
     }
@@ -66,9 +63,7 @@ impl Criteria {
     fn change(agent: &Agent, change: impl FnOnce(&mut Self)) -> Result<()> {
         let mut criteria = Self::stored(agent);
         change(&mut criteria);
-        agent.log(Entry::State { key: STATE.into(), value: serde_json::to_value(criteria)? })?;
-        agent.report_status();
-        Ok(())
+        agent.log(Entry::state(STATE, serde_json::to_value(criteria)?))
     }
 
     /// Everything that a grader is to judge.
@@ -80,25 +75,10 @@ impl Criteria {
     }
 }
 
-pub fn active_goal(conversation: &Conversation) -> Option<String> {
-    conversation
-        .state::<Criteria>(STATE)?
-        .goal
-        .filter(|goal| goal.paused.is_none())
-        .map(|goal| goal.objective)
-}
-
 /// Whether an answer will be checked at all.
 pub fn any(agent: &Agent) -> bool {
     let criteria = Criteria::in_force(agent);
     criteria.verify.is_some() || criteria.to_grade().is_some()
-}
-
-pub fn block_goal(agent: &Agent, reason: &str) -> Result<()> {
-    agent.channel.warn(format!("The goal is blocked: {reason}. /goal resume takes it up again."));
-    Criteria::change(agent, |criteria| {
-        criteria.goal.iter_mut().for_each(|goal| goal.paused = Some(format!("blocked: {reason}")))
-    })
 }
 
 /// Tells the model what it will be held to.
@@ -148,9 +128,7 @@ impl Checks {
     /// What is lacking, for the model.
     pub async fn run(&mut self, agent: &Arc<Agent>, cancel: &CancellationToken) -> Flow<Option<String>> {
         let criteria = Criteria::in_force(agent);
-        if let Some(reason) =
-            Criteria::stored(agent).goal.and_then(|goal| goal.paused).filter(|_| self.had_goal)
-        {
+        if let Some(reason) = Goal::of(agent).and_then(|goal| goal.paused).filter(|_| self.had_goal) {
             return Err(Outcome::Unmet(format!("the goal is not met ({reason})")));
         }
         if let Some(command) = &criteria.verify
@@ -176,13 +154,10 @@ impl Checks {
             agent.channel.warn(format!("Not met yet:\n{gaps}"));
             return Ok(Some(format!("A grader found these criteria unmet. Close the gaps.\n{gaps}")));
         }
-        Criteria::change(agent, |stored| {
-            stored.next_rubric = None;
-            if let Some(mut goal) = stored.goal.take_if(|goal| goal.paused.is_none()) {
-                goal.paused = Some("out of rounds".into());
-                stored.goal = Some(goal).filter(|_| !gaps.is_empty());
-            }
-        })?;
+        if criteria.next_rubric.is_some() {
+            Criteria::change(agent, |stored| stored.next_rubric = None)?;
+        }
+        Goal::conclude(agent, (!gaps.is_empty()).then(|| "out of rounds".into()))?;
         if !gaps.is_empty() {
             return Err(Outcome::Unmet(format!("criteria are unmet after {rounds} gradings:\n{gaps}")));
         }
