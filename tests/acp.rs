@@ -62,6 +62,7 @@ fn a_session_streams_asks_edits_and_loads_again() {
         (&listed["sessions"][0]["sessionId"], &listed["sessions"][0]["title"]),
         (&json!(id), &json!("fix a.txt"))
     );
+    stage.run(["threads", "rename", &id, "Better"]).success();
     editor.session = id;
     let loaded = editor.call("session/load", json!({"cwd": stage.work(), "mcpServers": []}));
     assert_eq!(loaded["modes"]["currentModeId"], "default");
@@ -71,6 +72,7 @@ fn a_session_streams_asks_edits_and_loads_again() {
     assert!(editor.call("session/resume", json!({"cwd": stage.work()}))["modes"].is_object());
     editor.prompt("more");
     assert_eq!((editor.text("user_message_chunk"), editor.text(SAID)), (String::new(), "Done.".into()));
+    assert_eq!(editor.updates("session_info_update").pop().unwrap()["title"], "Better");
     assert_eq!(editor.call("session/close", json!({})), json!({}));
     let closed = editor.begin("again");
     assert_eq!(editor.response(closed)["code"], -32002);

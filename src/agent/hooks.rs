@@ -225,8 +225,8 @@ pub async fn turn_ended(agent: &Agent, end: &TurnEnd) {
 
 async fn announce(agent: &Agent, status: Status, kind: &str, body: String, duration: Duration) {
     let (title, session_id) = {
-        let conversation = &agent.shared.session.lock().conversation;
-        (conversation.title(), conversation.header.id.clone())
+        let session = agent.shared.session.lock();
+        (session.title(), session.conversation.header.id.clone())
     };
     let body = agent.shared.secrets.mask(body);
     let notification =

@@ -11,7 +11,7 @@ use super::{Agent, Attachment, Event, Piped, Prompt, gate, remote};
 use crate::deepseek::{Message, Picture, estimate_tokens, short_count};
 use crate::images::{self, Prepared};
 use crate::permissions::{Action, Verdict};
-use crate::session::{Entry, catalog, text_of};
+use crate::session::{Entry, text_of};
 use crate::workspace::files;
 
 /// How many characters of piped input stand for it, when nothing was typed.
@@ -76,12 +76,9 @@ pub async fn admit(agent: &Arc<Agent>, prompt: Prompt, cancel: &CancellationToke
         short_count(tokens),
         short_count(window)
     );
-    let mut session = agent.session();
-    let turn = session.conversation.last_turn + 1;
-    session.append(Entry::Prompt { turn, at: jiff::Timestamp::now(), typed: typed.clone(), message })?;
-    if agent.role.is_none() {
-        catalog::touch(&session)?;
-    }
+    let turn = agent.session().conversation.last_turn + 1;
+    agent.log(Entry::Prompt { turn, at: jiff::Timestamp::now(), typed: typed.clone(), message })?;
+    agent.touch();
     agent.channel.emit(Event::Prompted { text: typed, pictures: pictures.len() });
     Ok(())
 }

@@ -112,7 +112,7 @@ pub fn announce(agent: &Agent) {
     let mut session = agent.session();
     agent.channel.emit(Event::Opened(Box::new(Opened {
         id: session.conversation.header.id.clone(),
-        title: session.conversation.title(),
+        title: session.title(),
         branch: branch(&dirs.project).filter(|_| agent.shared.away.is_none()),
         instruction_files,
         skills: agent.shared.skills.list(),

@@ -20,7 +20,7 @@ use crate::deepseek::{Client, Model, Usage};
 use crate::extensions::hooks::Hooks;
 use crate::extensions::mcp::Servers;
 use crate::extensions::skills::Skills;
-use crate::session::{Entry, Folder, Session};
+use crate::session::{Entry, Folder, Session, catalog};
 use crate::settings::Settings;
 use crate::tools::Toolbox;
 use crate::tools::files::Seen;
@@ -138,6 +138,13 @@ impl Agent {
         self.log(Entry::note(None, text))
     }
 
+    /// Brings the list of conversations up to date. It is only a cache, so a failure stops nothing.
+    pub fn touch(&self) {
+        if self.role.is_none() {
+            catalog::touch(&self.session()).unwrap_or_else(|error| self.channel.warn(error));
+        }
+    }
+
     /// For faults in files that are read again with each prompt.
     pub fn warn_once(&self, faults: Vec<String>) {
         for text in faults.into_iter().filter(|fault| self.shared.warned.lock().insert(fault.clone())) {
@@ -169,7 +176,7 @@ impl Agent {
             context_window: model.context_window,
             spend: conversation.ledger.spend.clone(),
             cold_price: model.rates(jiff::Timestamp::now()).map(|rates| rates.cost(&cold)),
-            title: conversation.title(),
+            title: session.title(),
             goal: super::criteria::active_goal(conversation),
         }));
     }

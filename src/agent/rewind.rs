@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::tasks::blocking;
 use super::{Agent, Event, UndoPoint, UndoScope, remote};
-use crate::session::{Entry, catalog};
+use crate::session::Entry;
 use crate::undo::{Preview, Restored, Selection};
 use crate::workspace::FileDiff;
 
@@ -63,7 +63,7 @@ pub async fn undo(agent: &Agent, turn: u64, scope: UndoScope, selection: Selecti
             names.join(", ")
         ))?;
     }
-    announce(agent, Event::Undone { prompts: before - prompts(agent), files: files.clone() })?;
+    announce(agent, Event::Undone { prompts: before - prompts(agent), files: files.clone() });
     Ok(files)
 }
 
@@ -73,14 +73,14 @@ pub async fn redo(agent: &Agent) -> Result<Restored> {
     let undo = agent.shared.undo.clone();
     let files = if code { blocking(move || undo.redo()).await? } else { Restored::default() };
     agent.log(Entry::Redone)?;
-    announce(agent, Event::Redone { prompts: prompts(agent).saturating_sub(before), files: files.clone() })?;
+    announce(agent, Event::Redone { prompts: prompts(agent).saturating_sub(before), files: files.clone() });
     Ok(files)
 }
 
-fn announce(agent: &Agent, event: Event) -> Result<()> {
+fn announce(agent: &Agent, event: Event) {
     agent.channel.emit(event);
     agent.report_status();
-    catalog::touch(&agent.session())
+    agent.touch();
 }
 
 fn prompts(agent: &Agent) -> usize {

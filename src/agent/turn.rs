@@ -1,5 +1,6 @@
 //! The loop: ask the model, run its calls, and go round until there is an answer.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,10 +10,9 @@ use super::criteria::Checks;
 use super::guards::{Guards, Reading};
 use super::repeats::{Made, Repeat, Repeats};
 use super::request::{self, Said, Trouble};
-use super::tasks::blocking;
+use super::tasks::{blocking, detach};
 use super::{Agent, Event, Outcome, TurnEnd, briefing, compaction, criteria, gate, hooks, intake};
 use crate::deepseek::Failure;
-use crate::session::catalog;
 
 /// `Err` ends the turn, whether well or badly.
 pub type Flow<T = ()> = Result<T, Outcome>;
@@ -90,7 +90,8 @@ impl Span {
         }
         let mut files = Vec::new();
         if agent.role.is_none() {
-            catalog::touch(&agent.session()).unwrap_or_else(|error| agent.channel.warn(error));
+            agent.touch();
+            sync_log(agent);
             agent.report_status();
             let last = agent.session().conversation.last_turn;
             // Work with no prompt of its own, as after `/continue`, belongs to the prompt before it.
@@ -101,6 +102,19 @@ impl Span {
         }
         let spend = agent.session().conversation.ledger.since(self.first_bill);
         TurnEnd { outcome, answer, steps, elapsed: self.began.elapsed(), spend, files }
+    }
+}
+
+/// No process can exit while it syncs, so a run that ends with its turn leaves this to the system.
+fn sync_log(agent: &Agent) {
+    if agent.shared.options.interactive {
+        let (sync, channel) = (agent.session().syncing(), agent.channel.clone());
+        detach(move || match sync() {
+            Err(error) if !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NotFound) => {
+                channel.warn(format!("The conversation may not have reached the disk: {error}"));
+            }
+            _ => {}
+        });
     }
 }
 

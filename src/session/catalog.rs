@@ -7,14 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::conversation::title_of;
 pub use super::import::unreadable;
 use super::log::Log;
 use super::{Conversation, Folder, Session, import, index, read_entries};
-use crate::settings::{Dirs, read_text};
+use crate::settings::Dirs;
 
-/// In a conversation's folder: the title that the user gave it.
-const TITLE: &str = "title.txt";
 /// In the store: an empty file for each of Deep Code's conversations that was deleted here.
 const HIDDEN: &str = "hidden";
 
@@ -46,10 +43,9 @@ pub struct NotFound(pub String);
 impl Thread {
     fn of(conversation: &Conversation, folder: &Folder, updated: Timestamp) -> Self {
         let header = conversation.header.clone();
-        let named = read_text(&folder.0.join(TITLE)).map(|title| title_of(&title)).unwrap_or_default();
         Self {
             id: header.id,
-            title: if named.is_empty() { conversation.title() } else { named },
+            title: folder.given_title().unwrap_or_else(|| conversation.title()),
             project: header.project.into(),
             cwd: header.cwd.into(),
             branch: header.branch,
@@ -141,7 +137,7 @@ pub fn find(dirs: &Dirs, wanted: Option<&str>) -> Result<String> {
 pub fn rename(dirs: &Dirs, id: &str, title: &str) -> Result<()> {
     let thread = look_up(dirs, Some(&find(dirs, Some(id))?))?;
     let folder = Folder::new(dirs, &thread.id);
-    fs::write(folder.0.join(TITLE), title).context("cannot save the title")?;
+    fs::write(folder.title(), title).context("cannot save the title")?;
     index::add(
         &Folder::of_project(dirs, &dirs.project),
         &[Thread::of(&thread.read(dirs)?, &folder, thread.updated)],

@@ -129,7 +129,7 @@ impl Conversation {
     }
 
     /// The first line of the first prompt: a title that costs no request.
-    pub fn title(&self) -> String {
+    pub(super) fn title(&self) -> String {
         self.prompts().map(|(.., typed)| title_of(typed)).find(|title| !title.is_empty()).unwrap_or_default()
     }
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::log::Log;
-use super::{Conversation, Entry, FORMAT_VERSION, Header, read_entries};
+use super::{Conversation, Entry, FORMAT_VERSION, Header, read_entries, title_of};
 use crate::deepseek::Message;
-use crate::settings::Dirs;
+use crate::settings::{Dirs, read_text};
 
 const SOURCES: &str = "forked_from";
 
@@ -45,8 +45,17 @@ impl Folder {
         self.0.join("output")
     }
 
+    /// The title that the user gave it.
+    pub fn title(&self) -> PathBuf {
+        self.0.join("title.txt")
+    }
+
     pub fn undo(&self) -> PathBuf {
         self.0.join("undo")
+    }
+
+    pub(super) fn given_title(&self) -> Option<String> {
+        Some(title_of(&read_text(&self.title()).ok()?)).filter(|title| !title.is_empty())
     }
 
     pub fn subagent_log(&self, id: &str) -> PathBuf {
@@ -60,6 +69,7 @@ pub struct Session {
     pub folder: Folder,
     /// What opening it had to mend.
     pub warnings: Vec<String>,
+    given_title: Option<String>,
     dirs: Dirs,
     path: PathBuf,
     /// A conversation reaches the disk with its first message; until then its entries wait in `unwritten`.
@@ -81,7 +91,7 @@ impl Session {
         let folder = Folder::new(dirs, id);
         let mut session = Self::empty(dirs, folder.log(), folder);
         let (log, contents) = Log::open(&session.path)?;
-        session.log = Some(log);
+        (session.log, session.given_title) = (Some(log), session.folder.given_title());
         session.conversation.header.id = id.to_owned();
         contents.entries.into_iter().for_each(|entry| session.conversation.apply(entry));
         if !contents.damaged.is_empty() {
@@ -127,12 +137,17 @@ impl Session {
             conversation: Conversation::new(folder.pictures()),
             folder,
             warnings: Vec::new(),
+            given_title: None,
             dirs: dirs.clone(),
             path,
             log: None,
             unwritten: Vec::new(),
             draft: None,
         }
+    }
+
+    pub fn title(&self) -> String {
+        self.given_title.clone().unwrap_or_else(|| self.conversation.title())
     }
 
     pub fn path(&self) -> &Path {
@@ -143,11 +158,17 @@ impl Session {
         self.log.is_some()
     }
 
+    /// Gives the blocking work that makes all that was written so far outlast a loss of power.
+    pub fn syncing(&self) -> impl FnOnce() -> io::Result<()> + Send + use<> {
+        let path = self.is_stored().then(|| self.path.clone());
+        move || path.map_or(Ok(()), |path| File::options().append(true).open(path)?.sync_data())
+    }
+
     pub fn append(&mut self, entry: Entry) -> Result<()> {
         self.append_all(vec![entry])
     }
 
-    pub fn append_all(&mut self, entries: Vec<Entry>) -> Result<()> {
+    fn append_all(&mut self, entries: Vec<Entry>) -> Result<()> {
         let can_wait = |e: &Entry| {
             matches!(e, Entry::Header(_) | Entry::Setup(_) | Entry::State { .. } | Entry::Note { .. })
         };
