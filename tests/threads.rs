@@ -338,3 +338,21 @@ fn a_broken_index_of_deep_codes_is_named() {
     assert!(stage.run(["threads", "list"]).success().err.contains("sessions-index.json"));
     assert!(stage.run(["-l", "-n", "go on"]).err.contains("sessions-index.json"));
 }
+
+#[test]
+fn a_moved_projects_conversation_can_be_read_carried_on_and_deleted() {
+    let stage = Stage::new();
+    stage.script([Reply::call("write", json!({"file_path": "a", "content": "kept"}))]);
+    run_in(&stage, "old", &["-n", "the question"]).success();
+    fs::rename(stage.path("old"), stage.path("new")).unwrap();
+    let id = &field(&stage, "thread_id", &["--all"])[0];
+
+    assert!(run_in(&stage, "new", &["threads", "show", id]).success().out.contains("the question"));
+    assert!(run_in(&stage, "new", &["-r", id, "-n", "go on"]).err.contains(&format!("with -f {id}")));
+    run_in(&stage, "new", &["-f", id, "-n", "go on"]).success();
+    assert!(stage.requests().pop().unwrap().prompt.contains("the question"));
+    run_in(&stage, "new", &["undo", "--steps", "2"]).success();
+    assert!(stage.get("new/a") == b"kept" && !stage.path("old").exists());
+    run_in(&stage, "new", &["threads", "delete", id]).success();
+    assert!(!field(&stage, "thread_id", &["--all"]).contains(id));
+}

@@ -46,7 +46,7 @@ pub fn session(settings: &Settings, opening: &Opening) -> Result<Session> {
         Opening::Resume(id) => Session::resume(dirs, &catalog::find(dirs, id.as_deref())?),
         Opening::Fork(id) => {
             let session =
-                Session::fork(dirs, &catalog::find(dirs, id.as_deref())?, header(uuid::Uuid::new_v4()))?;
+                Session::fork(dirs, &catalog::look_up(dirs, id.as_deref())?, header(uuid::Uuid::new_v4()))?;
             catalog::touch(&session)?;
             Ok(session)
         }

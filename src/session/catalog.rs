@@ -34,6 +34,9 @@ pub struct Thread {
     /// Deep Code's file, until it is first resumed here.
     #[serde(skip)]
     pub source: Option<PathBuf>,
+    /// Its folder, if it was looked up from another project because its own is gone.
+    #[serde(skip)]
+    pub stranded_in: Option<Folder>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,12 +60,22 @@ impl Thread {
             context_tokens: conversation.context_tokens(),
             model: conversation.setup.model.clone(),
             source: None,
+            stranded_in: None,
         }
+    }
+
+    pub fn folder(&self, dirs: &Dirs) -> Folder {
+        self.stranded_in.clone().unwrap_or_else(|| Folder::new(dirs, &self.id))
+    }
+
+    /// One of Deep Code's becomes ours.
+    pub fn import(&self, dirs: &Dirs) -> Result<()> {
+        self.source.as_ref().map_or(Ok(()), |source| import::copy(dirs, self, source))
     }
 
     /// Reads it without taking its lock or importing it.
     pub fn read(&self, dirs: &Dirs) -> Result<Conversation> {
-        let folder = Folder::new(dirs, &self.id);
+        let folder = self.folder(dirs);
         let entries = match &self.source {
             Some(source) => import::entries(self, source)?,
             None => read_entries(&folder.log())?,
@@ -73,10 +86,11 @@ impl Thread {
 
 /// Notes that this conversation has just been used.
 pub fn touch(session: &Session) -> Result<()> {
-    let Some(project_folder) = session.folder.0.parent().filter(|_| session.is_stored()) else {
+    if !session.is_stored() {
         return Ok(());
-    };
-    index::add(project_folder, &[Thread::of(&session.conversation, &session.folder, Timestamp::now())])
+    }
+    let thread = Thread::of(&session.conversation, &session.folder, Timestamp::now());
+    index::add(session.folder.of_its_project(), &[thread])
 }
 
 /// Newest first. With no project, those of every project.
@@ -102,7 +116,8 @@ pub fn everything(dirs: &Dirs) -> Vec<(Thread, Folder)> {
     project_folders(dirs, None).into_iter().flat_map(within).collect()
 }
 
-/// This project's conversation whose id starts with `wanted`, or its latest.
+/// This project's conversation whose id starts with `wanted`, or its latest. An id also finds one whose
+/// project was moved or deleted, which nothing else could reach.
 pub fn look_up(dirs: &Dirs, wanted: Option<&str>) -> Result<Thread> {
     let mut threads = list(dirs, Some(&dirs.project))?.into_iter();
     let faults = || unreadable(dirs, Some(&dirs.project)).into_iter();
@@ -111,15 +126,21 @@ pub fn look_up(dirs: &Dirs, wanted: Option<&str>) -> Result<Thread> {
         return threads.next().context("this project has no conversation yet").map_err(explained);
     };
     ensure!(!wanted.is_empty(), "the id is empty; `deepcode threads list` shows the ids");
-    let mut matching = threads.filter(|thread| thread.id.starts_with(&wanted));
-    match (matching.next(), matching.next()) {
+    let is_wanted = |thread: &Thread| thread.id.starts_with(&wanted);
+    let mut matching: Vec<_> = threads.filter(is_wanted).collect();
+    if matching.is_empty() {
+        let stranded =
+            everything(dirs).into_iter().filter(|(thread, _)| is_wanted(thread) && !thread.project.exists());
+        matching.extend(stranded.map(|(thread, folder)| Thread { stranded_in: Some(folder), ..thread }));
+    }
+    match (matching.pop(), matching.pop()) {
         (Some(thread), None) => Ok(thread),
         (Some(_), Some(_)) => bail!("several conversations start with {wanted}; give more of the id"),
         _ => Err(explained(NotFound(wanted).into())),
     }
 }
 
-/// The id of what [`look_up`] finds, ready to open: one of Deep Code's is imported first.
+/// The id of what [`look_up`] finds, ready to resume: one of Deep Code's is imported first.
 pub fn find(dirs: &Dirs, wanted: Option<&str>) -> Result<String> {
     // A whole id needs no list, however many conversations there are.
     let whole = wanted.and_then(|id| id.parse::<uuid::Uuid>().ok()).map(|id| id.to_string());
@@ -127,27 +148,29 @@ pub fn find(dirs: &Dirs, wanted: Option<&str>) -> Result<String> {
         return Ok(id);
     }
     let thread = look_up(dirs, wanted)?;
-    if let Some(source) = &thread.source {
-        import::copy(dirs, &thread, source)?;
-    }
+    ensure!(
+        thread.stranded_in.is_none(),
+        "that conversation was held in {}, which is gone; carry it on here with -f {}",
+        thread.project.display(),
+        thread.id
+    );
+    thread.import(dirs)?;
     Ok(thread.id)
 }
 
 /// An empty title brings back the one made from the first prompt.
 pub fn rename(dirs: &Dirs, id: &str, title: &str) -> Result<()> {
-    let thread = look_up(dirs, Some(&find(dirs, Some(id))?))?;
-    let folder = Folder::new(dirs, &thread.id);
+    let thread = look_up(dirs, Some(id))?;
+    thread.import(dirs)?;
+    let folder = thread.folder(dirs);
     fs::write(folder.title(), title).context("cannot save the title")?;
-    index::add(
-        &Folder::of_project(dirs, &dirs.project),
-        &[Thread::of(&thread.read(dirs)?, &folder, thread.updated)],
-    )
+    index::add(folder.of_its_project(), &[Thread::of(&thread.read(dirs)?, &folder, thread.updated)])
 }
 
 /// Deep Code's own file is never touched: its conversation only leaves our list.
 pub fn delete(dirs: &Dirs, id: &str) -> Result<()> {
-    let Thread { id, source, .. } = look_up(dirs, Some(id))?;
-    let folder = Folder::new(dirs, &id);
+    let thread = look_up(dirs, Some(id))?;
+    let (folder, Thread { id, source, .. }) = (thread.folder(dirs), thread);
     let lock = source.is_none().then(|| Log::open(&folder.log())).transpose()?;
     let remove = || {
         if import::list(dirs, Some(&dirs.project)).iter().any(|thread| thread.id == id) {
@@ -159,7 +182,7 @@ pub fn delete(dirs: &Dirs, id: &str) -> Result<()> {
         fs::remove_file(folder.log())?;
         drop(lock);
         fs::remove_dir_all(&folder.0)?;
-        index::forget_deleted(&Folder::of_project(dirs, &dirs.project))
+        index::forget_deleted(folder.of_its_project())
     };
     remove().with_context(|| format!("cannot delete conversation {id}"))
 }

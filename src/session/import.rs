@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -102,7 +103,20 @@ fn listed_in(folder: &Path) -> Option<Vec<Thread>> {
 /// Pictures are inline, so a conversation can be far larger than a file that users write.
 fn read(path: &Path) -> Result<String> {
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
-    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
+    Ok(without_half_characters(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned()))
+}
+
+/// JavaScript cuts text between the halves of an emoji and writes the half as an escape, which would cost
+/// the whole message or conversation.
+fn without_half_characters(json: String) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").expect("the pattern is valid")
+    });
+    if !json.contains(r"\ud") {
+        return json;
+    }
+    let whole = |found: &Captures| if found.get(1).is_some() { "\u{fffd}" } else { &found[0] }.to_owned();
+    ESCAPE.replace_all(&json, whole).into_owned()
 }
 
 /// A conversation as our log would hold it. The projection answers any call that has no result.
@@ -206,6 +220,12 @@ pub(super) fn copy(dirs: &Dirs, thread: &Thread, source: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn half_of_a_character_is_replaced_and_nothing_else() {
+        let json = without_half_characters(r#""a\ud83d \ud83d\ude00 \\ud83d \ude00""#.into());
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), "a\u{fffd} 😀 \\ud83d \u{fffd}");
+    }
 
     #[test]
     fn folders_are_narrowed_by_name() {

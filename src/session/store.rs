@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::catalog::Thread;
 use super::log::Log;
 use super::{Conversation, Entry, FORMAT_VERSION, Header, read_entries, title_of};
 use crate::deepseek::Message;
@@ -30,6 +31,10 @@ impl Folder {
 
     pub fn new(dirs: &Dirs, id: &str) -> Self {
         Self(Self::of_project(dirs, &dirs.project).join(id))
+    }
+
+    pub(super) fn of_its_project(&self) -> &Path {
+        self.0.parent().unwrap_or(&self.0)
     }
 
     pub fn log(&self) -> PathBuf {
@@ -103,8 +108,9 @@ impl Session {
     }
 
     /// A copy under a new id, with the same messages, pictures and snapshots, and no cost so far.
-    pub fn fork(dirs: &Dirs, source_id: &str, header: Header) -> Result<Self> {
-        let source = Folder::new(dirs, source_id);
+    pub fn fork(dirs: &Dirs, thread: &Thread, header: Header) -> Result<Self> {
+        thread.import(dirs)?;
+        let (source, source_id) = (thread.folder(dirs), &thread.id);
         let entries = read_entries(&source.log())?;
         let mut session = Self::create(dirs, Header { forked_from: Some(source_id.to_owned()), ..header })?;
         session.append_all(
@@ -113,7 +119,9 @@ impl Session {
         let mut sources = session.sources();
         sources.push(source_id.to_owned());
         session.append(Entry::state(SOURCES, sources.into()))?;
-        for part in [Folder::pictures, Folder::undo] {
+        // Snapshots are of one place, and mean nothing in another.
+        let undo = thread.stranded_in.is_none().then_some(Folder::undo as fn(&Folder) -> PathBuf);
+        for part in undo.into_iter().chain([Folder::pictures as _]) {
             copy_folder(&part(&source), &part(&session.folder))
                 .context("cannot copy the conversation's files")?;
         }
