@@ -324,3 +324,46 @@ fn undo_brings_back_no_goal_that_the_user_cleared() {
     stage.run(["undo"]).success();
     assert!(stage.run(["-l", "-n", "/goal show"]).err.contains("no goal is set"));
 }
+
+#[test]
+fn the_output_of_verify_is_masked_like_any_other() {
+    let stage = Stage::new();
+    stage.put("a/b/c/d/e/prod.env", "DB_PASSWORD=deep7secret\n");
+    stage.run(["--max-turns", "2", "--verify", "grep -rh 7 a; false", "-n", "go"]);
+    let news = stage.requests()[1].news();
+    assert!(news.contains("DB_PASSWORD=[masked") && !news.contains("deep7secret"), "{news}");
+}
+
+#[test]
+fn a_quiet_run_keeps_the_warnings_of_a_subagent() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    let look = Reply::call("glob", json!({"pattern": "*"}));
+    stage.script([
+        Reply::calls([subagent("Look.", json!({}))]),
+        look,
+        Reply::error(400, "Content Exists Risk"),
+    ]);
+    assert!(stage.run(["-q", "-n", "go"]).success().err.contains("results were dropped"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_fifo_or_device_as_a_subagent_rubric_or_mention_is_refused_without_waiting() {
+    let stage = Stage::new();
+    stage.put(".deepcode/agents/fine.md", "---\ndescription: d\n---\nMind.");
+    assert!(stage.program("mkfifo").args([".deepcode/agents/pipe.md", "a.png"]).status().unwrap().success());
+    for (prompt, cause) in [
+        ("go", "pipe.md was skipped"),
+        ("/rubric file /dev/zero", "not a regular file"),
+        ("see @a.png", "not a regular file"),
+    ] {
+        let err = stage.run(["-n", prompt]).err;
+        assert!(
+            err.lines().any(|line| line.contains(cause) && (prompt == "go" || !line.contains("pipe.md"))),
+            "{err}"
+        );
+    }
+    stage.run(["-n", "see @.deepcode/agents/pipe.md"]).success();
+    assert!(stage.requests().pop().unwrap().news().contains("not a regular file"));
+}

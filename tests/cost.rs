@@ -140,3 +140,14 @@ fn off_peak_waits_in_peak_hours_only() {
         }
     }
 }
+
+#[test]
+fn a_subagent_on_a_model_with_no_price_cannot_get_round_max_cost() {
+    let stage = priced();
+    stage.script([Reply::call(
+        "subagent",
+        json!({"description": "d", "prompt": "Look.", "model": "unheard-of"}),
+    )]);
+    stage.run(["--max-cost", "5", "-n", "go"]).success();
+    assert!(stage.last_result().contains("needs the price of unheard-of") && stage.requests().len() == 2);
+}

@@ -73,3 +73,16 @@ async fn a_program_without_the_helper() {
     }
     engine.close().await;
 }
+
+#[tokio::test]
+async fn a_tool_whose_name_the_service_would_refuse_is_named_at_the_start() {
+    let stage = Stage::new();
+    for (name, cause) in
+        [("look up", "cannot name a tool"), ("bash", "another tool"), ("use_tool", "another tool")]
+    {
+        let tool = deepcode::tool(name, "Does.", json!({"type": "object"}), |_| std::future::pending());
+        let options = Options { tools: vec![tool], ..Options::default() };
+        let error = Engine::start(crate::steering::settings(&stage), options).await.err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}

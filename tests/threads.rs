@@ -207,6 +207,9 @@ fn the_list_filters_and_sorts() {
     ] {
         assert_eq!(titles(&stage, flags), expected, "{flags:?}");
     }
+    stage.put(".git/HEAD", "ref: refs/heads/.invalid\n");
+    stage.run(["-n", "in a reftable"]).success();
+    assert!(!stage.requests().pop().unwrap().news().contains("git branch"));
     let table = stage.run(["threads", "list", "-v", "-r"]).success().out;
     assert!(
         table.contains("topic")

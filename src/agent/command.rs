@@ -87,6 +87,12 @@ pub enum Adjust {
     Background,
 }
 
+impl Opening {
+    pub(super) fn carries_on(&self) -> bool {
+        matches!(self, Self::Resume(_) | Self::Fork(_))
+    }
+}
+
 impl Answer {
     pub(super) fn index(&self) -> Option<usize> {
         if let Self::Chosen(indices) = self { indices.first().copied() } else { None }

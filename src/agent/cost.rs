@@ -20,11 +20,7 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(options: &Options, model: &Model, conversation: &Conversation) -> Result<Self> {
-        ensure!(
-            options.max_cost.is_none() || model.rates(Timestamp::now()).is_some(),
-            "--max-cost needs the price of {}, which is unknown; add it under \"prices\" in the settings",
-            model.name
-        );
+        require_price(options, model)?;
         Ok(Self { first_bill: conversation.ledger.bills.len(), spanned: AtomicBool::new(false) })
     }
 
@@ -47,6 +43,7 @@ impl Budget {
     pub async fn permit(&self, agent: &Agent, cancel: &CancellationToken) -> Flow {
         self.check(agent)?;
         let options = &agent.shared.options;
+        require_price(options, &agent.model())?;
         while let Some(until) = options.off_peak.then(|| agent.model().peak_until(Timestamp::now())).flatten()
         {
             let _waiting = agent.channel.waiting(format!("waiting for half price, from {}", clock(until)));
@@ -58,6 +55,16 @@ impl Budget {
         }
         Ok(())
     }
+}
+
+/// Requests that have no price would never reach the limit.
+fn require_price(options: &Options, model: &Model) -> Result<()> {
+    ensure!(
+        options.max_cost.is_none() || model.rates(Timestamp::now()).is_some(),
+        "--max-cost needs the price of {}, which is unknown; add it under \"prices\" in the settings",
+        model.name
+    );
+    Ok(())
 }
 
 fn clock(at: Timestamp) -> String {

@@ -59,11 +59,7 @@ impl Engine {
         )?;
         opening::announce(&agent);
         settings.warnings.iter().for_each(|warning| agent.channel.warn(warning));
-        let source = if matches!(options.opening, Opening::Resume(_) | Opening::Fork(_)) {
-            "resume"
-        } else {
-            "startup"
-        };
+        let source = if options.opening.carries_on() { "resume" } else { "startup" };
         let closing = CancellationToken::new();
         let core = Arc::new(Core {
             agent: Mutex::new(agent),
@@ -284,8 +280,7 @@ impl Core {
             old.inbox.clone(),
             old.shared.mcp.clone(),
         )?;
-        let source =
-            if matches!(opening, Opening::Resume(_) | Opening::Fork(_)) { "resume" } else { "clear" };
+        let source = if opening.carries_on() { "resume" } else { "clear" };
         self.leave(&old, source).await;
         *self.agent.lock() = agent.clone();
         opening::announce(&agent);

@@ -237,6 +237,17 @@ impl From<anyhow::Error> for Outcome {
 }
 
 impl Outcome {
+    /// As JSON output and traces give it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Interrupted => "interrupted",
+            Self::Limit(_) => "limit",
+            Self::Unmet(_) => "unmet",
+            Self::Failed(_) => "failed",
+        }
+    }
+
     /// Why the work is not done; `None` if it is.
     pub fn reason(&self) -> Option<&str> {
         match self {

@@ -1,10 +1,12 @@
 //! Fires the user's hooks and notify script at the right moments, and acts on what the hooks say.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::tasks::blocking;
 use super::turn::Flow;
 use super::{Agent, Call, Outcome, Question, TurnEnd, gate};
 use crate::extensions::hooks::{Caller, HookEvent, MAX_STOP_BLOCKS, Subagent, ToolUse, Verdicts};
@@ -14,6 +16,7 @@ use crate::permissions::Verdict;
 use crate::tools::{Kind, Output};
 use crate::workspace::files;
 
+const MAX_COMPARED_BYTES: u64 = 16 << 20;
 const MAX_REWRITE_BYTES: usize = 4000;
 
 /// Shows the notices and obeys a stop. The caller deals with `block` and `context`.
@@ -111,7 +114,7 @@ async fn before_call(agent: &Agent, event: HookEvent<'_>, cancel: &CancellationT
     verdicts.context.drain(..).for_each(|text| agent.inbox.add_note(text));
     match verdicts.block.take().or(verdicts.stop.take()) {
         Some(reason) => bail!("a hook refused this call: {reason}"),
-        None if cancel.is_cancelled() => bail!("the user interrupted before this call ran"),
+        None if cancel.is_cancelled() => bail!(gate::INTERRUPTED),
         None => Ok(verdicts),
     }
 }
@@ -145,10 +148,9 @@ pub async fn tool_ran(
     if agent.shared.hooks.status(&event).is_none() {
         return;
     }
-    let content = || written.and_then(|path| agent.shared.files.read(path, 16 << 20).ok());
-    let before = content();
+    let before = content(agent, written).await;
     let context = fire(agent, event, cancel).await.context;
-    let after = content();
+    let after = content(agent, written).await;
     if let Some(path) = written.filter(|_| after != before) {
         match rewrite(before, after) {
             Some(diff) => output.text += &format!("\n\nA hook then changed the file:\n{diff}"),
@@ -156,9 +158,14 @@ pub async fn tool_ran(
                 output.text += "\n\nA hook then changed the file, so its text differs from what you wrote."
             }
         }
-        agent.seen.saw(&*agent.shared.files, path);
+        gate::note_reads(agent, std::slice::from_ref(path)).await;
     }
     output.text.extend(context.into_iter().map(|text| format!("\n\n[hook]\n{text}")));
+}
+
+async fn content(agent: &Agent, path: Option<&PathBuf>) -> Option<Vec<u8>> {
+    let (files, path) = (agent.shared.files.clone(), path?.clone());
+    blocking(move || Ok(files.read(&path, MAX_COMPARED_BYTES)?)).await.ok()
 }
 
 /// What a formatter changed, if that is short: with it the model's next edit matches without another read.

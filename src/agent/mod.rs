@@ -39,5 +39,6 @@ pub use event::*;
 pub use options::{Options, ToolSet};
 use parts::{Agent, Shared};
 pub use slash::*;
+pub use tools::is_name as is_tool_name;
 
 pub use crate::extensions::mcp::{McpServer, McpTransport};

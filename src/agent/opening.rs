@@ -12,7 +12,7 @@ use super::gate::Policy;
 use super::inbox::Inbox;
 use super::parts::Seat;
 use super::remote::Away;
-use super::{Agent, Event, Opened, Opening, Options, Shared, replay, setup};
+use super::{Agent, Event, Opened, Opening, Options, Shared, replay, setup, tools};
 use crate::deepseek::{self, Client};
 use crate::extensions::hooks::Hooks;
 use crate::extensions::instructions;
@@ -96,6 +96,7 @@ pub fn agent(
         settings,
     };
     let agent = Agent::new(Arc::new(shared), Seat { role: None, channel, inbox, place, model, session });
+    tools::check_names(&agent)?;
     setup::establish(&agent)?;
     Ok(agent)
 }
@@ -134,7 +135,9 @@ pub fn branch(project: &Path) -> Option<String> {
     let git = project.join(".git");
     let linked = read(&git).and_then(|link| Some(project.join(link.strip_prefix("gitdir:")?.trim())));
     let head = read(&linked.unwrap_or(git).join("HEAD"))?;
-    Some(head.strip_prefix("ref: refs/heads/")?.lines().next()?.chars().take(100).collect())
+    // A repository that keeps its references in a reftable has only this stand-in there.
+    let name = head.strip_prefix("ref: refs/heads/")?.lines().next().filter(|name| *name != ".invalid")?;
+    Some(name.chars().take(100).collect())
 }
 
 pub fn is_current(agent: &Agent, wanted: Option<&str>) -> bool {

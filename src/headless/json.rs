@@ -34,18 +34,11 @@ impl Summary {
     }
 
     pub fn result(&self, outcome: &Outcome, end: Option<&TurnEnd>) -> Value {
-        let status = match outcome {
-            Outcome::Done => "done",
-            Outcome::Interrupted => "interrupted",
-            Outcome::Limit(_) => "limit",
-            Outcome::Unmet(_) => "unmet",
-            Outcome::Failed(_) => "failed",
-        };
         let files: Vec<_> =
             end.iter().flat_map(|end| &end.files).map(|file| file.path.to_string_lossy()).collect();
         json!({
             "type": "result",
-            "status": status,
+            "status": outcome.name(),
             "text": end.map_or_else(|| self.reports.join("\n"), |end| end.answer.clone()),
             "error": outcome.reason(),
             "session_id": self.session_id,

@@ -22,6 +22,11 @@ impl Progress {
         match event {
             Event::Notice { level: Level::Warning, text } => say(&format!("warning: {text}")),
             Event::Notice { level: Level::Error, text } => say(&format!("error: {text}")),
+            Event::Subagent { event, .. }
+                if matches!(**event, Event::Notice { level: Level::Warning | Level::Error, .. }) =>
+            {
+                self.show(event, text_is_shown)
+            }
             _ if self.quiet => {}
             Event::Replied { text, has_calls: true, .. } if !text_is_shown && !text.trim().is_empty() => {
                 say(&shortened(text))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use super::span::{Operation, Parent, Said, Span};
-use crate::agent::{Call, Event, Outcome};
+use crate::agent::{Call, Event, Outcome, is_tool_name};
 use crate::tools::Detail;
 
 /// The key of the main agent's lane. A subagent's is its id.
@@ -103,13 +103,8 @@ impl Lane {
             Event::ToolStarted(call) => self.begin_call(call, parent),
             Event::ToolFinished { id, text, failed, detail, .. } => self.end_call(id, text, *failed, detail),
             Event::TurnEnded(end) => {
-                let (outcome, failed) = match end.outcome {
-                    Outcome::Done => ("done", false),
-                    Outcome::Interrupted => ("interrupted", false),
-                    Outcome::Limit(_) => ("limit", true),
-                    Outcome::Unmet(_) => ("unmet", true),
-                    Outcome::Failed(_) => ("failed", true),
-                };
+                let outcome = end.outcome.name();
+                let failed = !matches!(end.outcome, Outcome::Done | Outcome::Interrupted);
                 self.end_request(outcome);
                 if let Some(mut turn) = self.turn.take() {
                     turn.set("deepcode.outcome", outcome);
@@ -129,10 +124,8 @@ impl Lane {
         let is_script = |span: &&Span| matches!(span.subject.as_str(), "js_eval" | "workflow");
         let script = self.calls.iter().map(|(_, span)| span).find(is_script).map(Span::as_parent);
         // A call that was not understood keeps the name that the model wrote, which may be any text.
-        let is_name =
-            call.name.len() <= 64 && call.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        let mut span =
-            Span::begin(Operation::Tool, if is_name { &call.name } else { "unknown" }, script.or(turn));
+        let name = if is_tool_name(&call.name) { &call.name } else { "unknown" };
+        let mut span = Span::begin(Operation::Tool, name, script.or(turn));
         span.set("gen_ai.tool.call.id", call.id.as_str());
         span.content.arguments = call.arguments.clone();
         self.calls.push((call.id.clone(), span));

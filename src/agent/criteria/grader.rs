@@ -13,6 +13,8 @@ use crate::settings::prompt;
 
 const RECENT_MESSAGES: usize = 30;
 const BYTES_EACH: usize = 4_000;
+/// Each is tried as the start of the grade, and each try may read to the end.
+const MOST_BRACES: usize = 2_000;
 
 #[derive(Deserialize)]
 struct Grade {
@@ -76,5 +78,5 @@ pub async fn gaps(
 /// The last grade in the report, whatever text or fence surrounds it.
 fn read(report: &str) -> Option<Grade> {
     let grade_at = |(at, _)| Grade::deserialize(&mut serde_json::Deserializer::from_str(&report[at..])).ok();
-    report.rmatch_indices('{').find_map(grade_at).filter(|grade| !grade.criteria.is_empty())
+    report.rmatch_indices('{').take(MOST_BRACES).find_map(grade_at).filter(|grade| !grade.criteria.is_empty())
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::{Prepared, judge, prepare};
+use super::{INTERRUPTED, Prepared, judge, prepare};
 use crate::agent::{Agent, Answer, Outcome, Question, hooks, request};
 use crate::deepseek::ToolCall;
 use crate::permissions::{Action, Judgement, Verdict};
@@ -98,8 +98,6 @@ pub(super) async fn obtain(
     }
     Ok(approved(judgement))
 }
-
-const INTERRUPTED: &str = "the user interrupted before this call ran";
 
 fn approved(judgement: Judgement) -> Judgement {
     match judgement.verdict {

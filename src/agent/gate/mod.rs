@@ -28,6 +28,8 @@ use crate::session::Entry;
 use crate::tools::{Context, Detail, Host, Kind, Output, Resolved, Tool, shell};
 use crate::workspace::secrets::defuse;
 
+pub const INTERRUPTED: &str = "the user interrupted before this call ran";
+
 /// A call that was repaired and understood.
 struct Prepared {
     tool: Arc<dyn Tool>,
@@ -66,7 +68,7 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
     let mut prepared = match cancel.run_until_cancelled(prepare(agent, written)).await {
         Some(Ok(prepared)) => prepared,
         Some(Err(error)) => return refuse(agent, unrecognised(written), error),
-        None => return refuse(agent, unrecognised(written), "the user interrupted before this call ran"),
+        None => return refuse(agent, unrecognised(written), INTERRUPTED),
     };
     prepared.repairs.iter().for_each(|repair| agent.channel.emit(Event::Absorbed(repair)));
     let admitted = async {
@@ -103,8 +105,8 @@ async fn run(agent: &Arc<Agent>, written: &ToolCall, cancel: &CancellationToken)
     Ok(Finished { touched, ..finish(agent, call, output, began.elapsed())? })
 }
 
-/// The agent now knows the files that a command printed.
-async fn note_reads(agent: &Agent, paths: &[PathBuf]) {
+/// The agent now knows these files as they are, since it was shown them.
+pub async fn note_reads(agent: &Agent, paths: &[PathBuf]) {
     if paths.is_empty() {
         return;
     }
@@ -199,6 +201,7 @@ pub async fn run_for_user(
         .run(call.arguments.clone(), &context(agent, &call.id, cancel))
         .await
         .unwrap_or_else(Output::error);
+    agent.shared.secrets.trace(&output.text).await;
     remote::after_call(agent, &call, &[], &output.text).await;
     output.text = clean(agent, output.text);
     agent.channel.emit(Shown::of(&call, &output, began.elapsed()).finished(&call.id, &output.text));

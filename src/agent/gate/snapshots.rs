@@ -62,10 +62,7 @@ impl Snapshots {
             })
             .await
         };
-        let ticket = cancel
-            .run_until_cancelled(snapshot)
-            .await
-            .context("the user interrupted before this call ran")?;
+        let ticket = cancel.run_until_cancelled(snapshot).await.context(super::INTERRUPTED)?;
         agent.shared.undo.notes().into_iter().for_each(|note| agent.channel.warn(note));
         ticket.map(Some).context("the call was not run, because no snapshot could be saved to undo it")
     }

@@ -73,7 +73,7 @@ pub async fn start_in_background(parent: &Arc<Agent>, assignment: Assignment) ->
 async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> Result<Child> {
     let Assignment { mut role, description, prompt, fork, worktree } = assignment;
     ensure!(!prompt.trim().is_empty(), "\"prompt\" is empty; say what the subagent is to do");
-    let (settings, id) = (parent.settings(), format!("agent-{:06x}", fastrand::u32(..1 << 24)));
+    let (settings, id) = (parent.settings(), unused_id(parent));
     role.id.clone_from(&id);
     // Another model would lose the cache that a fork is for.
     let wanted = role.model.as_deref().filter(|_| !fork).unwrap_or_default();
@@ -146,6 +146,16 @@ async fn hire(parent: &Arc<Agent>, assignment: Assignment, background: bool) -> 
     parent.snapshots.settle(parent).await;
     parent.channel.emit(Event::SubagentStarted { id: id.clone(), name, description, background });
     Ok(Child { agent, id, worktree })
+}
+
+/// Ids are short, so among a workflow's thousands two would meet and share a log.
+fn unused_id(parent: &Agent) -> String {
+    loop {
+        let id = format!("agent-{:06x}", fastrand::u32(..1 << 24));
+        if !parent.session().folder.subagent_log(&id).exists() {
+            return id;
+        }
+    }
 }
 
 /// Boxed, since a turn may start a subagent, which runs a turn.

@@ -11,7 +11,7 @@ mod web;
 
 use std::sync::{Arc, Weak};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -63,6 +63,21 @@ pub fn toolbox(
         add(spec!("exit_plan_mode"), Kind::Plan, "", exit_plan_mode::run);
     }
     Toolbox { tools: all, late: Some(Arc::new(McpTools(shared.mcp.clone()))) }
+}
+
+/// The service would refuse every request over one bad name of the embedding program's.
+pub fn check_names(agent: &Agent) -> Result<()> {
+    for name in agent.shared.options.tools.iter().map(|tool| &tool.spec().name) {
+        ensure!(is_name(name), "{name:?} cannot name a tool; use 1 to 64 letters, digits, _ and -");
+        let bearers = agent.toolbox.tools.iter().filter(|tool| tool.spec().name == *name).count();
+        ensure!(bearers == 1 && name != "use_tool", "another tool is called {name}; give yours another name");
+    }
+    Ok(())
+}
+
+/// Whether the service takes this as the name of a tool.
+pub fn is_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
 type Run = fn(Arc<Agent>, Value, Context) -> Running;
