@@ -99,6 +99,22 @@ fn only_a_clear_yes_approves_and_always_is_remembered() {
     assert!(editor.permission_requests()[0]["toolCall"]["content"].to_string().contains("touch made"));
 }
 
+#[cfg(unix)]
+#[test]
+fn p3_always_saves_no_secret_and_holds_after_a_restart() {
+    let stage = Stage::new();
+    for (token, questions) in [("first7token", 1), ("second7token", 0)] {
+        let command = format!("TOKEN={token} make test <<'E'\n{token}\nE");
+        stage.script([Reply::call("bash", json!({ "command": command }))]);
+        let mut editor = Editor::open(&stage, &[], json!({}));
+        editor.answers.push(choose("always"));
+        editor.prompt("go");
+        assert_eq!(editor.permission_requests().len(), questions);
+    }
+    let saved = std::fs::read_to_string(stage.home().join(".deepcode/settings.json")).unwrap();
+    assert!(saved.contains("Bash(make") && !saved.contains("7token"), "{saved}");
+}
+
 #[test]
 fn cancel_ends_a_stream_a_question_and_a_prompt_not_yet_begun() {
     let stage = Stage::new();

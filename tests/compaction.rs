@@ -75,6 +75,31 @@ fn c4_a_history_twice_the_window_shrinks_before_it_is_sent() {
 }
 
 #[test]
+fn c4_a_request_that_was_refused_for_its_length_is_never_sent_again() {
+    let stage = Stage::new();
+    reads(&stage, 3, Reply::text("Summary."));
+    stage.run(["-y", "-n", TASK]).success();
+    stage.service().limit_context(100);
+    let run = stage.run(["-y", "-l", "-n", "go on"]);
+    assert!(run.code == 1 && run.err.contains("maximum context length"), "{run:?}");
+    let refused: Vec<_> = stage.service().visits().into_iter().map(|visit| visit.body).collect();
+    assert!(refused.len() > 1 && refused.windows(2).all(|pair| pair[0] != pair[1]));
+}
+
+#[test]
+fn c5_a_nearly_full_window_and_a_large_max_tokens_draw_no_refusal() {
+    let stage = Stage::new();
+    stage.expect_prefix_breaks(1);
+    reads(&stage, 8, Reply::text("Summary."));
+    stage.run(["-y", "-n", TASK]).success();
+    let window = stage.requests().pop().unwrap().tokens * 100 / 99;
+    stage.settings(json!({"contextWindow": window, "maxTokens": 300_000}));
+    stage.service().limit_context(window as u32);
+    assert_eq!(stage.run(["-y", "-l", "-n", "go on"]).success().out, "Ported.\n");
+    assert!(stage.service().visits().is_empty(), "a request was refused");
+}
+
+#[test]
 fn a_refusal_for_length_compacts_and_goes_on() {
     let stage = Stage::new();
     stage.expect_prefix_breaks(2);

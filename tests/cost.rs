@@ -53,6 +53,8 @@ fn c3_the_report_counts_reasoning_once_and_names_a_lost_cache() {
     ]);
     stage.run(["-n", "one"]).success();
     stage.run(["-l", "--effort", "max", "-n", "two"]).success();
+    // What was paid stays, whatever the prices are by now.
+    stage.settings(json!({"prices": {"deepseek-flash": {"usd": {"uncached": 5, "output": 50}}}}));
     let report = stage.run(["-l", "-n", "/cost"]).success().out;
     for expected in [
         "Conversation $0.189 · last turn $0.120 · balance",
@@ -66,7 +68,7 @@ fn c3_the_report_counts_reasoning_once_and_names_a_lost_cache() {
 }
 
 #[test]
-fn usage_adds_up_side_requests_and_counts_a_fork_once() {
+fn c3_usage_adds_up_side_requests_and_counts_a_fork_once() {
     let stage = priced();
     let subagent = Reply::call("subagent", json!({"description": "look", "prompt": "Look."}));
     stage.script(

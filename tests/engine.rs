@@ -210,9 +210,11 @@ fn no_key_reaches_the_log_or_the_debug_log() {
 }
 
 #[test]
-fn w3_the_reply_language_can_be_set() {
+fn w3_the_model_is_asked_for_the_users_language_or_the_one_that_is_set() {
     let stage = Stage::new();
+    stage.run(["-n", "这是什么错误：TypeError: x is undefined"]).success();
+    assert!(stage.requests()[0].prompt.contains("Think and answer in the language of the user's own words"));
     stage.settings(json!({"replyLanguage": "简体中文"}));
     stage.run(["-n", "这是什么错误：TypeError: x is undefined"]).success();
-    assert!(stage.requests()[0].news().contains("Think and answer in 简体中文"));
+    assert!(stage.requests()[1].news().contains("Think and answer in 简体中文"));
 }

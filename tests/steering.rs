@@ -238,3 +238,25 @@ async fn an_instruction_file_that_breaks_midway_is_named_once() {
     person.turn("three").await;
     assert_eq!(person.notices.matches("AGENTS.md").count(), 1, "{}", person.notices);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a3_an_interrupt_and_a_new_prompt_leave_no_call_unanswered() {
+    let stage = Stage::new();
+    let commands = ["echo real; touch first", "echo up; sleep 300", "touch third"];
+    stage.script([Reply::calls(commands.map(|command| ("bash", json!({ "command": command }))))]);
+    let mut person = Person::at(&stage, Mode::Yolo).await;
+    person.engine.send("go");
+    person
+        .until(|event| matches!(event, Event::ToolOutput { text, .. } if text.contains("up")).then_some(()))
+        .await;
+    person.engine.interrupt();
+    assert_eq!(person.end().await.outcome, Outcome::Interrupted);
+    person.turn("and now?").await;
+
+    let request = &stage.requests()[1];
+    let roles = request.messages().iter().map(|message| &message["role"]);
+    let roles: Vec<_> = roles.skip_while(|role| *role != "assistant").take(5).collect();
+    assert_eq!(roles, ["assistant", "tool", "tool", "tool", "user"]);
+    assert!(request.results()[0].trim() == "real" && !stage.path("third").exists());
+}
