@@ -87,7 +87,7 @@ fn c4_a_request_that_was_refused_for_its_length_is_never_sent_again() {
 }
 
 #[test]
-fn c5_a_nearly_full_window_and_a_large_max_tokens_draw_no_refusal() {
+fn c5_a_nearly_full_window_and_a_large_max_tokens_are_both_budgeted_for() {
     let stage = Stage::new();
     stage.expect_prefix_breaks(1);
     reads(&stage, 8, Reply::text("Summary."));
@@ -96,7 +96,12 @@ fn c5_a_nearly_full_window_and_a_large_max_tokens_draw_no_refusal() {
     stage.settings(json!({"contextWindow": window, "maxTokens": 300_000}));
     stage.service().limit_context(window as u32);
     assert_eq!(stage.run(["-y", "-l", "-n", "go on"]).success().out, "Ported.\n");
-    assert!(stage.service().visits().is_empty(), "a request was refused");
+    let last = stage.requests().pop().unwrap();
+    let room = last.json["max_tokens"].as_u64().unwrap();
+    assert!(
+        last.prompt.contains("Summary.") && (window / 2..=window - last.tokens).contains(&room),
+        "{room}"
+    );
 }
 
 #[test]

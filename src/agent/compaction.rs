@@ -182,6 +182,7 @@ async fn summarise(
     focus: &str,
 ) -> Result<String> {
     let (model, setup) = (agent.model(), agent.session().conversation.setup.clone());
+    let setup_tokens = agent.session().conversation.setup_tokens();
     let mut ask = prompt!(agent.settings().dirs, "compact.md")?;
     ask.extend((!focus.is_empty()).then(|| format!("\n\nAbove all, keep: {focus}")));
     let ask = Arc::new(Message::User { text: reminder(&ask), pictures: Vec::new() });
@@ -192,13 +193,11 @@ async fn summarise(
         let mut history =
             budget.map_or_else(|| whole.clone(), |budget| shrunk(agent, whole.messages(), budget));
         history.push(ask.clone());
-        match request::aside(
-            agent,
-            "summary",
-            request::request(&model, &setup, &history, budget.unwrap_or(tokens)),
-        )
-        .await
-        {
+        let size = match budget {
+            Some(_) => setup_tokens + history.messages().iter().map(|it| estimate_tokens(it)).sum::<u64>(),
+            None => tokens + estimate_tokens(&ask),
+        };
+        match request::aside(agent, "summary", request::request(&model, &setup, &history, size)).await {
             Ok(reply) if !reply.calls.is_empty() || markup::has_markup(&reply.text) => {
                 fault = anyhow!("the model made calls in place of a summary")
             }
