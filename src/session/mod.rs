@@ -7,7 +7,7 @@ pub mod export;
 mod import;
 mod index;
 mod ledger;
-mod log;
+pub(crate) mod log;
 mod store;
 mod transcript;
 
