@@ -6,7 +6,7 @@ use super::pixels::{BAND_ROWS, Pixels, in_parallel, is_see_through};
 
 /// RGB, or RGBA if something shows through. As in browsers, a profile that cannot be used is ignored.
 pub(super) fn to_srgb(pixels: Pixels, profile: Option<&[u8]>) -> Pixels {
-    let mut pixels = to_rgb(pixels);
+    let mut pixels = without_idle_alpha(pixels);
     if let Some(profile) = profile.and_then(|bytes| ColorProfile::new_from_slice(bytes).ok()) {
         match profile.color_space {
             DataColorSpace::Rgb => convert_rgb(&mut pixels, &profile),
@@ -17,21 +17,12 @@ pub(super) fn to_srgb(pixels: Pixels, profile: Option<&[u8]>) -> Pixels {
     pixels
 }
 
-fn to_rgb(pixels: Pixels) -> Pixels {
-    fn map<const FROM: usize, const TO: usize>(
-        data: &[u8],
-        pixel: impl Fn([u8; FROM]) -> [u8; TO],
-    ) -> (usize, Vec<u8>) {
-        (TO, data.as_chunks().0.iter().copied().map(pixel).collect::<Vec<_>>().into_flattened())
+fn without_idle_alpha(pixels: Pixels) -> Pixels {
+    if pixels.channels == 3 || is_see_through(&pixels.data, pixels.channels) {
+        return pixels;
     }
-    let (channels, data) = match (pixels.channels, is_see_through(&pixels.data, pixels.channels)) {
-        (1, _) => map(&pixels.data, |[grey]| [grey; 3]),
-        (2, false) => map(&pixels.data, |[grey, _]| [grey; 3]),
-        (2, true) => map(&pixels.data, |[grey, alpha]| [grey, grey, grey, alpha]),
-        (4, false) => map(&pixels.data, |[red, green, blue, _]| [red, green, blue]),
-        _ => return pixels,
-    };
-    Pixels { channels, data, ..pixels }
+    let opaque = pixels.data.as_chunks().0.iter().map(|&[red, green, blue, _]| [red, green, blue]);
+    Pixels { channels: 3, data: opaque.collect::<Vec<_>>().into_flattened(), ..pixels }
 }
 
 fn convert_rgb(pixels: &mut Pixels, profile: &ColorProfile) -> Option<()> {

@@ -8,7 +8,7 @@ use image::{ImageDecoder, ImageFormat, ImageReader};
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
-use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
+use zune_jpeg::{JpegDecoder, JpegScale, ScanlineReadStatus};
 
 use super::geometry::{Region, Size, Turn};
 use super::pixels::Pixels;
@@ -145,7 +145,7 @@ fn decode_png(mut decoder: png::Decoder<Cursor<&[u8]>>, plan: Plan) -> Result<(P
         reader.next_frame(&mut data)?;
         return Ok((plan.on_buffer(channels, &data)?, profile));
     }
-    let pixels = plan.on_rows(channels, |row| reader.read_row(row)?.map(drop).context(MISSING_ROWS))?;
+    let pixels = plan.on_rows(channels, &mut |row| reader.read_row(row)?.map(drop).context(MISSING_ROWS))?;
     // After the last row, this checks the last checksum.
     reader.next_row()?;
     Ok((pixels, profile))
@@ -155,16 +155,32 @@ fn decode_jpeg(mut decoder: JpegDecoder<ZCursor<&[u8]>>, plan: Plan) -> Result<(
     let profile = decoder.icc_profile();
     // Read row by row, a progressive file would be held in memory twice.
     if decoder.buffers_all_coefficients() == Some(true) {
+        let (scale, plan) =
+            reduction(&decoder, plan).map_or((None, plan), |(scale, plan)| (Some(scale), plan));
+        let options = decoder.options().jpeg_set_scale(scale);
+        decoder.set_options(options);
         let data = decoder.decode()?;
         drop(decoder);
         return Ok((plan.on_buffer(3, &data)?, profile));
     }
     let mut rows = decoder.scanline_output();
-    let pixels = plan.on_rows(3, |row| match rows.read_scanlines(row, row.len())? {
+    let pixels = plan.on_rows(3, &mut |row| match rows.read_scanlines(row, row.len())? {
         ScanlineReadStatus::RowsProcessed { rows: 1 } => Ok(()),
         _ => bail!(MISSING_ROWS),
     })?;
     Ok((pixels, profile))
+}
+
+/// The smallest size that the decoder can give directly and is still enough, unless only a part is wanted.
+/// It saves memory, but not time: the rows of a full-size picture are scaled on other cores.
+fn reduction(decoder: &JpegDecoder<ZCursor<&[u8]>>, plan: Plan) -> Option<(JpegScale, Plan)> {
+    let scales = [JpegScale::Quarter, JpegScale::Half].into_iter();
+    scales.filter(|_| plan.part == Region::whole(plan.whole)).find_map(|scale| {
+        let (width, height) = decoder.scaled_dimensions(scale)?;
+        let whole = (width as u32, height as u32);
+        let is_enough = whole.0 >= plan.size.0 && whole.1 >= plan.size.1;
+        is_enough.then_some((scale, Plan { whole, part: Region::whole(whole), ..plan }))
+    })
 }
 
 /// Of an animation, the first frame.

@@ -21,7 +21,7 @@ pub(super) enum Fidelity {
     Exact,
 }
 
-/// The bytes and their MIME type. Takes RGB or RGBA.
+/// The bytes and their MIME type.
 pub(super) fn encode(pixels: &Pixels, fidelity: Fidelity) -> Result<(Vec<u8>, &'static str)> {
     let exact = fidelity == Fidelity::Exact || pixels.width * pixels.height <= SMALL;
     let (see_through, sharp) = (pixels.channels == 4, exact || is_drawn(pixels));

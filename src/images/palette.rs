@@ -23,12 +23,16 @@ pub(super) fn index(pixels: &Pixels, tolerances: &[u8]) -> Option<Indexed> {
     let census = if pixels.channels == 3 { Census::of::<3>(pixels)? } else { Census::of::<4>(pixels)? };
     let mut commonest = census.counts.clone();
     commonest.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let exact_from = census.pixels.len().div_ceil(EXACT_ONE_IN);
+    let area = pixels.data.len() / pixels.channels;
+    let exact_from = area.div_ceil(EXACT_ONE_IN);
     let colours = tolerances.iter().find_map(|tolerance| choose(&commonest, exact_from, *tolerance))?;
     let nearest = |colour: Colour| (0..colours.len()).min_by_key(|index| distance(colours[*index], colour));
     let table: Vec<u8> =
         census.counts.iter().map(|(colour, _)| nearest(*colour).unwrap_or(0) as u8).collect();
-    let indices = census.pixels.iter().map(|number| table[usize::from(*number)]).collect();
+    let mut indices = Vec::with_capacity(area);
+    for (number, length) in census.runs {
+        indices.resize(indices.len() + usize::from(length), table[usize::from(number)]);
+    }
     Some(Indexed { colours, indices })
 }
 
@@ -49,22 +53,24 @@ fn distance(a: Colour, b: Colour) -> u8 {
     (0..4).fold(0, |widest, channel| widest.max(a[channel].abs_diff(b[channel])))
 }
 
-/// The distinct colours with their counts, and each pixel as a position in that list.
+/// The distinct colours with their counts, and each run of one colour as its place in that list and its length.
 struct Census {
     counts: Vec<(Colour, usize)>,
-    pixels: Vec<u16>,
+    runs: Vec<(u16, u16)>,
 }
 
 impl Census {
     fn of<const N: usize>(picture: &Pixels) -> Option<Self> {
         const EMPTY: u16 = u16::MAX;
-        let source = picture.data.as_chunks::<N>().0;
-        let mut census = Self { counts: Vec::new(), pixels: Vec::with_capacity(source.len()) };
+        let mut rest = &picture.data[..];
+        let mut census = Self { counts: Vec::new(), runs: Vec::new() };
         // Open addressing, never over a quarter full. This runs for each change of colour along a row.
         let mut slots = vec![EMPTY; 1 << 16];
-        for run in source.chunk_by(|a, b| a == b) {
+        while let Some(first) = rest.first_chunk::<N>() {
+            let length = 1 + common_start(rest, &rest[N..]) / N;
+            rest = &rest[length * N..];
             let mut colour = [255; 4];
-            colour[..N].copy_from_slice(&run[0]);
+            colour[..N].copy_from_slice(first);
             let mut slot = (u32::from_le_bytes(colour).wrapping_mul(0x9e37_79b1) >> 16) as u16;
             let number = loop {
                 match slots[usize::from(slot)] {
@@ -77,9 +83,22 @@ impl Census {
                     _ => slot = slot.wrapping_add(1),
                 }
             };
-            census.counts[usize::from(number)].1 += run.len();
-            census.pixels.extend(std::iter::repeat_n(number, run.len()));
+            census.counts[usize::from(number)].1 += length;
+            census.runs.push((number, length as u16));
         }
         Some(census)
     }
+}
+
+/// How many bytes the two start with alike, compared a word at a time. It stops short near the end, and at 32 KiB.
+fn common_start(a: &[u8], b: &[u8]) -> usize {
+    let mut same = 0;
+    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0).take(1 << 12) {
+        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
+        if difference != 0 {
+            return same + difference.trailing_zeros() as usize / 8;
+        }
+        same += 8;
+    }
+    same
 }

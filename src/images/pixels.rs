@@ -1,13 +1,13 @@
 //! Decoded pixels, turning them, and working on them with every core.
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 
 use super::geometry::{Size, Turn};
 
 /// Rows to a piece of parallel work: few enough to stay in the processor's cache.
-pub(super) const BAND_ROWS: usize = 32;
+pub(super) const BAND_ROWS: usize = 64;
 
-/// Eight bits a channel: grey or RGB, with alpha last if the count of channels is even.
+/// RGB or RGBA, with eight bits a channel.
 pub(super) struct Pixels {
     pub width: u32,
     pub height: u32,
@@ -24,7 +24,6 @@ impl Pixels {
         self.width as usize * self.channels
     }
 
-    /// Takes RGB or RGBA.
     pub fn turned(self, turn: Turn) -> Self {
         if turn == Turn::default() {
             return self;
@@ -43,10 +42,12 @@ impl Pixels {
         let (source, row_length) = (self.data.as_chunks::<N>().0, row_length as usize);
         let mut turned = vec![[0; N]; source.len()];
         in_parallel(turned.chunks_mut(row_length * BAND_ROWS), |index, band| {
-            for (y, row) in band.chunks_mut(row_length).enumerate() {
-                let start = left + top + (index * BAND_ROWS + y) as isize * down;
-                for (x, pixel) in row.iter_mut().enumerate() {
-                    *pixel = source[(start + x as isize * across) as usize];
+            // Column by column, so that a quarter turn reads its source in order.
+            let (corner, rows) = (left + top + (index * BAND_ROWS) as isize * down, band.len() / row_length);
+            for x in 0..row_length {
+                let start = corner + x as isize * across;
+                for y in 0..rows {
+                    band[y * row_length + x] = source[(start + y as isize * down) as usize];
                 }
             }
         });
@@ -56,10 +57,7 @@ impl Pixels {
 
 /// Whether any pixel is less than opaque.
 pub(super) fn is_see_through(data: &[u8], channels: usize) -> bool {
-    fn faded<const N: usize>(data: &[u8]) -> bool {
-        data.as_chunks::<N>().0.iter().fold(255, |all, pixel| all & pixel[N - 1]) < 255
-    }
-    channels == 2 && faded::<2>(data) || channels == 4 && faded::<4>(data)
+    channels == 4 && data.as_chunks::<4>().0.iter().fold(255, |all, pixel| all & pixel[3]) < 255
 }
 
 /// Calls `work` with each piece and its index, on up to four threads. Pieces are made one at a time,
@@ -70,13 +68,11 @@ pub(super) fn in_parallel<P: Send, R: Send>(
 ) -> Vec<R> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4).min(pieces.len());
     let (pieces, results) = (Mutex::new(pieces.enumerate()), Mutex::new(Vec::new()));
-    let next = || pieces.lock().ok()?.next();
+    let next = || pieces.lock().next();
     let drain = || {
         while let Some((index, piece)) = next() {
             let result = work(index, piece);
-            if let Ok(mut results) = results.lock() {
-                results.push((index, result));
-            }
+            results.lock().push((index, result));
         }
     };
     std::thread::scope(|scope| {
@@ -85,7 +81,7 @@ pub(super) fn in_parallel<P: Send, R: Send>(
         }
         drain();
     });
-    let mut results = results.into_inner().unwrap_or_default();
+    let mut results = results.into_inner();
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
 }

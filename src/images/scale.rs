@@ -2,12 +2,11 @@
 //!
 //! The full-size picture need never be in memory.
 
-use std::sync::Mutex;
-
 use anyhow::{Context, Result};
 use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x2, U8x3, U8x4};
+use fast_image_resize::pixels::{U8x3, U8x4};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+use parking_lot::Mutex;
 
 use super::geometry::{Region, Size};
 use super::pixels::{BAND_ROWS, Pixels, in_parallel, is_see_through};
@@ -20,6 +19,8 @@ const REACH: f64 = 2.0;
 
 pub(super) const MISSING_ROWS: &str = "rows are missing";
 
+type NextRow<'a> = dyn FnMut(&mut [u8]) -> Result<()> + Send + 'a;
+
 /// Take `part` of a picture of size `whole`, and scale it to `size`.
 #[derive(Clone, Copy)]
 pub(super) struct Plan {
@@ -29,12 +30,19 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// `next_row` fills its argument with each row of the whole in turn, from the top.
-    pub fn on_rows(
-        self,
-        channels: usize,
-        mut next_row: impl FnMut(&mut [u8]) -> Result<()> + Send,
-    ) -> Result<Pixels> {
+    /// `next_row` fills its argument with each row of the whole in turn, from the top. Grey becomes RGB.
+    pub fn on_rows(self, channels: usize, next_row: &mut NextRow) -> Result<Pixels> {
+        if channels < 3 {
+            let mut grey = vec![0; self.whole.0 as usize * channels];
+            return self.on_rows(channels + 2, &mut |row| {
+                next_row(&mut grey)?;
+                for (pixel, grey) in row.chunks_exact_mut(channels + 2).zip(grey.chunks_exact(channels)) {
+                    pixel[channels + 1] = grey[channels - 1];
+                    pixel[..3].fill(grey[0]);
+                }
+                Ok(())
+            });
+        }
         let Self { whole, part, size } = self;
         let mut full = vec![0; whole.0 as usize * channels];
         (0..part.y).try_for_each(|_| next_row(&mut full))?;
@@ -57,7 +65,9 @@ impl Plan {
 
     pub fn on_buffer(self, channels: usize, data: &[u8]) -> Result<Pixels> {
         let mut rows = data.chunks_exact(self.whole.0 as usize * channels);
-        self.on_rows(channels, |row| rows.next().map(|next| row.copy_from_slice(next)).context(MISSING_ROWS))
+        self.on_rows(channels, &mut |row| {
+            rows.next().map(|next| row.copy_from_slice(next)).context(MISSING_ROWS)
+        })
     }
 }
 
@@ -72,7 +82,7 @@ fn scale_rows(
     (width, height): Size,
     mut next_row: impl FnMut(&mut [u8]) -> Result<()> + Send,
 ) -> Result<Pixels> {
-    let resize = [resize::<U8>, resize::<U8x2>, resize::<U8x3>, resize::<U8x4>][channels - 1];
+    let resize = if channels == 3 { resize::<U8x3> } else { resize::<U8x4> };
     let (source_stride, stride) = (from.0 as usize * channels, width as usize * channels);
     let ratio = f64::from(from.1) / f64::from(height);
     // In whole 1/1024ths, the last band's top and height add up to exactly the picture's.
@@ -82,17 +92,17 @@ fn scale_rows(
 
     // The rows that the last window shares with the next.
     let mut shared = Vec::new();
-    // Used windows come back, since clearing fresh memory would hold up the reading.
-    let spare = Mutex::new(Vec::<Vec<u8>>::new());
-    let mut read_window = |first: usize, end: usize| -> Result<Vec<u8>> {
+    // Used buffers come back, since clearing fresh memory would hold up the reading.
+    let spare = Mutex::new(Vec::<(Vec<u8>, Resizer)>::new());
+    let mut read_window = |first: usize, end: usize| -> Result<(Vec<u8>, Resizer)> {
         let (top, bottom) = (first_needed(first), (edge(end) as usize + margin).min(from.1 as usize));
-        let mut window = spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
+        let (mut window, resizer) = spare.lock().pop().unwrap_or_default();
         window.resize((bottom - top) * source_stride, 0);
         let (known, fresh) = window.split_at_mut(shared.len());
         known.copy_from_slice(&shared);
         fresh.chunks_mut(source_stride).try_for_each(&mut next_row)?;
         window[(first_needed(end) - top) * source_stride..].clone_into(&mut shared);
-        Ok(window)
+        Ok((window, resizer))
     };
 
     let mut data = vec![0; stride * height as usize];
@@ -104,23 +114,22 @@ fn scale_rows(
         (first, end, window, band)
     });
     let results = in_parallel(bands, |_, (first, end, window, band)| -> Result<()> {
-        let Some(window) = window.transpose()? else { return Ok(()) };
+        let Some((window, mut resizer)) = window.transpose()? else { return Ok(()) };
         let options = ResizeOptions::new()
             .resize_alg(ResizeAlg::Convolution(FILTER))
             .use_alpha(is_see_through(&window, channels))
             .crop(0.0, edge(first) - first_needed(first) as f64, from.0.into(), edge(end) - edge(first));
-        resize(&window, from.0, band, width, &options)?;
-        if let Ok(mut spare) = spare.lock() {
-            spare.push(window);
-        }
+        resize(&mut resizer, &window, from.0, band, width, &options)?;
+        spare.lock().push((window, resizer));
         Ok(())
     });
     results.into_iter().collect::<Result<()>>()?;
     Ok(Pixels { width, height, channels, data })
 }
 
-/// Typed, because the untyped call brings megabytes of code for kinds of pixel that we never have.
+/// Typed, because each kind of pixel that might be passed costs half a megabyte of code.
 fn resize<P: PixelTrait>(
+    resizer: &mut Resizer,
     source: &[u8],
     source_width: u32,
     result: &mut [u8],
@@ -130,5 +139,5 @@ fn resize<P: PixelTrait>(
     let rows = |bytes: usize, width: u32| (bytes / (width as usize * P::size())) as u32;
     let source = TypedImageRef::<P>::from_buffer(source_width, rows(source.len(), source_width), source)?;
     let mut result = TypedImage::<P>::from_buffer(width, rows(result.len(), width), result)?;
-    Ok(Resizer::new().resize_typed(&source, &mut result, options)?)
+    Ok(resizer.resize_typed(&source, &mut result, options)?)
 }

@@ -185,3 +185,29 @@ fn regions_are_read_as_models_write_them() {
         assert!(text.parse::<Region>().is_err(), "{text}");
     }
 }
+
+#[test]
+fn grey_keeps_its_shade_and_its_transparency_when_scaled() {
+    let opaque = image::GrayImage::from_pixel(2100, 8, image::Luma([77]));
+    let faded = image::GrayAlphaImage::from_pixel(2100, 8, image::LumaA([200, 128]));
+    for (bytes, wanted) in [
+        (file(opaque, ImageFormat::Png), [77, 77, 77, 255]),
+        (file(faded, ImageFormat::Png), [200, 200, 200, 128]),
+    ] {
+        let shown = seen(&prepare(&bytes, "g.png", None).unwrap());
+        assert!(widest_gap(&shown, &RgbaImage::from_pixel(2048, 8, Rgba(wanted))) <= 1);
+    }
+}
+
+#[test]
+fn a_wide_progressive_jpeg_looks_like_a_baseline_one() {
+    let photo = RgbImage::from_fn(4101, 67, |x, y| Rgb([(x / 17) as u8, (y * 3) as u8, 90]));
+    let [baseline, progressive] = [false, true].map(|progressive| {
+        let mut bytes = Vec::new();
+        let mut encoder = jpeg_encoder::Encoder::new(&mut bytes, 95);
+        encoder.set_progressive(progressive);
+        encoder.encode(&photo, 4101, 67, jpeg_encoder::ColorType::Rgb).unwrap();
+        seen(&prepare(&bytes, "p.jpg", None).unwrap())
+    });
+    assert!(widest_gap(&baseline, &progressive) <= 10);
+}
