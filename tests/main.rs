@@ -15,6 +15,7 @@ mod images;
 mod library;
 mod manual;
 mod mcp;
+mod old_linux;
 mod permissions;
 mod remote;
 mod sandbox;
