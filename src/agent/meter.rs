@@ -41,15 +41,15 @@ impl<'a> Meter<'a> {
         Self { agent, model, purpose, began, input, unbilled: None }
     }
 
-    pub fn watch(&mut self, progress: Progress<'_>) {
+    pub fn watch(&mut self, progress: &Progress) {
         match progress {
             Progress::Reasoning(delta) => self.unbilled.get_or_insert_default().reasoning += delta,
             Progress::Text(delta) => self.unbilled.get_or_insert_default().text += delta,
             Progress::Calling { bytes, .. } => {
                 let streamed = self.unbilled.get_or_insert_default();
-                streamed.call_bytes = streamed.call_bytes.max(bytes);
+                streamed.call_bytes = streamed.call_bytes.max(*bytes);
             }
-            Progress::Wasted(usage) => self.abandon("retry", Some(usage)),
+            Progress::Wasted(usage) => self.abandon("retry", Some(*usage)),
             Progress::Retrying { .. } => self.abandon("retry", None),
             Progress::Silent(_) | Progress::Note(_) => {}
         }

@@ -47,8 +47,8 @@ pub async fn step(agent: &Agent, cancel: &CancellationToken) -> Result<Said, Tro
     let mut meter = Meter::start(agent, &model, Bill::STEP, &request);
     let mut stream = Stream { agent, text: Filter::default(), reasoning: String::new(), warmed: false };
     let result = {
-        let mut relay = |progress: Progress<'_>| {
-            meter.watch(progress);
+        let mut relay = |progress: Progress| {
+            meter.watch(&progress);
             stream.relay(progress);
         };
         cancel.run_until_cancelled(agent.shared.client.complete(request, &mut relay)).await
@@ -83,7 +83,7 @@ pub async fn step(agent: &Agent, cancel: &CancellationToken) -> Result<Said, Tro
 /// A request beside the conversation, such as a summary. It is billed, but neither shown nor stored.
 pub async fn aside(agent: &Agent, purpose: &str, request: Request<'_>) -> Result<Reply, Failure> {
     let mut meter = Meter::start(agent, request.model, purpose, &request);
-    let reply = agent.shared.client.complete(request, &mut |progress| meter.watch(progress)).await?;
+    let reply = agent.shared.client.complete(request, &mut |progress| meter.watch(&progress)).await?;
     meter.finish(reply.usage).unwrap_or_else(|error| agent.channel.warn(error));
     Ok(reply)
 }
@@ -127,15 +127,15 @@ struct Stream<'a> {
 }
 
 impl Stream<'_> {
-    fn relay(&mut self, progress: Progress<'_>) {
+    fn relay(&mut self, progress: Progress) {
         let agent = self.agent;
         let event = match progress {
             Progress::Reasoning(delta) => {
-                self.reasoning.push_str(delta);
-                Event::Reasoning(delta.to_owned())
+                self.reasoning.push_str(&delta);
+                Event::Reasoning(delta)
             }
             Progress::Text(delta) => {
-                let shown = self.text.push(delta);
+                let shown = self.text.push(&delta);
                 if shown.is_empty() {
                     return;
                 }
@@ -145,17 +145,17 @@ impl Stream<'_> {
                 Event::Text(shown.to_owned())
             }
             Progress::Calling { name, bytes } => {
-                if !self.warmed && canonical_name(name) == "bash" {
+                if !self.warmed && canonical_name(&name) == "bash" {
                     self.warmed = true;
                     agent.snapshots.warm(agent);
                 }
-                Event::Calling { name: name.to_owned(), bytes }
+                Event::Calling { name, bytes }
             }
             Progress::Silent(time) => Event::Silent(time),
             Progress::Retrying { cause, attempt, of, delay } => {
                 (self.text, self.reasoning) = Default::default();
                 agent.session().discard_draft();
-                Event::Retrying { cause: agent.shared.secrets.mask(cause.to_owned()), attempt, of, delay }
+                Event::Retrying { cause: agent.shared.secrets.mask(cause), attempt, of, delay }
             }
             Progress::Wasted(_) => return,
             Progress::Note(text) => return agent.channel.warn(text),

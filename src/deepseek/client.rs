@@ -9,14 +9,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
+use tokio::sync::{OnceCell, mpsc};
+use url::Url;
 
 use super::body::{self, MIN_OUTPUT, Tuning};
+use super::draft::Draft;
 use super::failure::{Fault, Refusal, backoff};
 use super::http::Pools;
+use super::model::Host;
 use super::pictures::{MAX_INLINE_BYTES, stand_in};
 use super::stream::Attempt;
 use super::uploads::{self, Uploads};
+use super::wire::Wire;
 use super::{Failure, History, Model, ToolCall, ToolSpec, Usage};
 use crate::settings::{Effort, FilesApi, Settings};
 
@@ -31,20 +36,20 @@ pub struct Request<'a> {
     pub context_tokens: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Progress<'a> {
-    Reasoning(&'a str),
-    Text(&'a str),
+#[derive(Debug)]
+pub enum Progress {
+    Reasoning(String),
+    Text(String),
     /// A call is being written; `bytes` of its arguments have come.
     Calling {
-        name: &'a str,
+        name: String,
         bytes: usize,
     },
     /// The reply has not grown for this long.
     Silent(Duration),
     /// What was reported of the reply so far is void. `attempt` counts the retries, from 1.
     Retrying {
-        cause: &'a str,
+        cause: String,
         attempt: u32,
         of: u32,
         delay: Duration,
@@ -52,7 +57,7 @@ pub enum Progress<'a> {
     /// A discarded attempt was billed.
     Wasted(Usage),
     /// For the user; each is said once.
-    Note(&'a str),
+    Note(String),
 }
 
 /// The calls have valid names, and ids that are unique in the conversation.
@@ -66,7 +71,7 @@ pub struct Reply {
     pub usage: Option<Usage>,
 }
 
-type Report<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
+type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);
 
 /// Clones share their connections.
 #[derive(Clone)]
@@ -74,6 +79,7 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     pools: Pools,
+    wire: OnceCell<Wire>,
     tuning: Tuning,
     max_retries: u32,
     idle_limit: Duration,
@@ -104,6 +110,7 @@ impl Client {
     pub fn new(settings: &Settings) -> Client {
         Client(Arc::new(Shared {
             pools: Pools::default(),
+            wire: OnceCell::new(),
             tuning: Tuning {
                 temperature: settings.temperature,
                 max_tokens: settings.max_tokens,
@@ -138,10 +145,10 @@ impl Client {
                 messages = request.history.messages().len(),
                 "request"
             );
-            let idle_limit = self.0.idle_limit;
-            let mut attempt = Attempt { host, url: &url, idle_limit, progress, draft: Default::default() };
-            let outcome = attempt.run(post).await;
-            let draft = attempt.draft;
+            let (draft, outcome) = self
+                .attempt(&request.model.host, &url, post, progress)
+                .await
+                .map_err(|error| Failure::Other(format!("cannot read the reply: {error}. Try again.")))?;
             tracing::debug!(finish = draft.finish_reason, usage = ?draft.usage, ok = outcome.is_ok(), "reply");
             let Err(mut fault) = outcome else { return Ok(draft.into_reply(request.history)) };
             if let Some(usage) = draft.usage {
@@ -179,9 +186,30 @@ impl Client {
             tried.retries += 1;
             let delay = wait.unwrap_or_else(|| backoff(tried.retries));
             tracing::warn!(cause, ?delay, "retrying");
-            progress(Progress::Retrying { cause: &cause, attempt: tried.retries, of, delay });
+            progress(Progress::Retrying { cause, attempt: tried.retries, of, delay });
             tokio::time::sleep(delay).await;
         }
+    }
+
+    async fn attempt(
+        &self,
+        host: &Arc<Host>,
+        url: &Url,
+        post: RequestBuilder,
+        progress: Report<'_>,
+    ) -> std::io::Result<(Draft, Result<(), Fault>)> {
+        let wire = self.0.wire.get_or_try_init(async || Wire::start()).await?;
+        let (host, url, idle_limit) = (host.clone(), url.clone(), self.0.idle_limit);
+        let (news, mut heard) = mpsc::unbounded_channel();
+        let reading = wire.spawn(async move |rest| {
+            let mut attempt = Attempt { host, url, idle_limit, news, rest, draft: Draft::default() };
+            let outcome = attempt.run(post).await;
+            (attempt.draft, outcome)
+        });
+        while let Some(news) = heard.recv().await {
+            progress(news);
+        }
+        Ok(reading.await?)
     }
 
     /// Changes what the host objected to, if we can. Each change can be made only so often.
@@ -271,7 +299,7 @@ impl Client {
     fn note(&self, text: String, progress: Report<'_>) {
         let is_new = self.0.notes.lock().insert(text.clone());
         if is_new {
-            progress(Progress::Note(&text));
+            progress(Progress::Note(text));
         }
     }
 }

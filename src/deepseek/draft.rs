@@ -147,17 +147,20 @@ impl Draft {
     }
 
     /// Reports what is new since the last time.
-    pub fn show(&mut self, progress: &mut dyn FnMut(Progress<'_>)) {
+    pub fn show(&mut self, progress: impl Fn(Progress)) {
         let now = Shown { text: self.text.len(), reasoning: self.reasoning.len(), call: None };
         let before = std::mem::replace(&mut self.shown, now);
         if before.reasoning < self.reasoning.len() {
-            progress(Progress::Reasoning(&self.reasoning[before.reasoning..]));
+            progress(Progress::Reasoning(self.reasoning[before.reasoning..].to_owned()));
         }
         if before.text < self.text.len() {
-            progress(Progress::Text(&self.text[before.text..]));
+            progress(Progress::Text(self.text[before.text..].to_owned()));
         }
         if let Some((_, call)) = before.call.and_then(|at| self.calls.get(at)) {
-            progress(Progress::Calling { name: &valid_name(&call.name), bytes: call.arguments.len() });
+            progress(Progress::Calling {
+                name: valid_name(&call.name).into_owned(),
+                bytes: call.arguments.len(),
+            });
         }
     }
 

@@ -18,6 +18,7 @@ mod stream;
 mod tokens;
 mod uploads;
 mod usage;
+mod wire;
 
 pub use account::SearchHit;
 pub use client::{Client, Progress, Reply, Request};

@@ -140,3 +140,15 @@ fn c5_max_tokens_is_lowered_to_the_room_left() {
     assert_eq!(request.json["max_tokens"], 50_000 - request.tokens);
     assert_eq!(stage.service().visits().len(), 1);
 }
+
+#[test]
+fn prose_that_trickles_in_arrives_whole_and_its_call_runs() {
+    let stage = Stage::new();
+    stage.put("found.txt", "");
+    let prose: String = (0..120).map(|number| format!("word {number}, ")).collect();
+    let pace = Duration::from_millis(2);
+    stage.script([look_around().reasoning(&prose).pace(pace), Reply::text(&prose).pace(pace)]);
+    assert_eq!(ask(&stage, &[]).success().out.trim_end(), prose.trim_end());
+    assert!(stage.last_result().contains("found.txt"));
+    assert_eq!(replies(&stage.requests()[1])[0]["reasoning_content"], prose);
+}
