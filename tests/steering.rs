@@ -31,8 +31,11 @@ pub fn settings(stage: &Stage) -> Settings {
 
 impl Person {
     async fn at(stage: &Stage, mode: Mode) -> Self {
-        let options =
-            Options { opening: Opening::New, interactive: true, mode: Some(mode), ..Options::default() };
+        Self::with(stage, Options { mode: Some(mode), ..Options::default() }).await
+    }
+
+    async fn with(stage: &Stage, options: Options) -> Self {
+        let options = Options { interactive: true, ..options };
         let (engine, events) = Engine::start(settings(stage), options).await.unwrap();
         Self { engine, events, notices: String::new() }
     }
@@ -259,4 +262,15 @@ async fn a3_an_interrupt_and_a_new_prompt_leave_no_call_unanswered() {
     let roles: Vec<_> = roles.skip_while(|role| *role != "assistant").take(5).collect();
     assert_eq!(roles, ["assistant", "tool", "tool", "tool", "user"]);
     assert!(request.results()[0].trim() == "real" && !stage.path("third").exists());
+}
+
+#[tokio::test]
+async fn the_cost_limit_outlasts_a_reload_and_a_new_conversation() {
+    let stage = Stage::new();
+    stage.script([Reply::text("Dear.").usage(0, 0, 500_000, 0)]);
+    let mut person = Person::with(&stage, Options { max_cost: Some(0.01), ..Options::default() }).await;
+    person.turn("one").await;
+    person.engine.reload(settings(&stage)).await.unwrap();
+    person.engine.open(Opening::New).await.unwrap();
+    assert!(matches!(person.turn("two").await.outcome, Outcome::Limit(_)) && stage.requests().len() == 1);
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::turn::Flow;
@@ -15,13 +16,35 @@ use crate::session::{Bill, Conversation};
 pub struct Budget {
     /// This run's bills start here; a resumed conversation's earlier ones do not count.
     pub first_bill: usize,
+    /// What the run cost before this conversation was opened, or its settings were read again.
+    earlier: Mutex<Spend>,
     spanned: AtomicBool,
 }
 
 impl Budget {
     pub fn new(options: &Options, model: &Model, conversation: &Conversation) -> Result<Self> {
         require_price(options, model)?;
-        Ok(Self { first_bill: conversation.ledger.bills.len(), spanned: AtomicBool::new(false) })
+        Ok(Self {
+            first_bill: conversation.ledger.bills.len(),
+            earlier: Mutex::default(),
+            spanned: AtomicBool::new(false),
+        })
+    }
+
+    pub fn take_over(&self, old: &Agent) {
+        *self.earlier.lock() = old.shared.budget.spent(old);
+    }
+
+    fn spent(&self, agent: &Agent) -> Spend {
+        let (mut spend, session) = (self.earlier.lock().clone(), agent.shared.session.lock());
+        session
+            .conversation
+            .ledger
+            .bills
+            .iter()
+            .skip(self.first_bill)
+            .for_each(|bill| bill.add_to(&mut spend));
+        spend
     }
 
     /// True once.
@@ -32,7 +55,7 @@ impl Budget {
     /// Fails once the run has cost its limit.
     pub fn check(&self, agent: &Agent) -> Flow {
         let Some(limit) = agent.shared.options.max_cost else { return Ok(()) };
-        let spend = agent.shared.session.lock().conversation.ledger.since(self.first_bill);
+        let spend = self.spent(agent);
         match spend.cost.iter().any(|money| money.amount >= limit) {
             true => Err(Outcome::Limit(format!("stopped at the cost limit, after {spend}"))),
             false => Ok(()),

@@ -178,6 +178,7 @@ impl Engine {
             servers,
         )?;
         old.stop_background().await;
+        agent.shared.budget.take_over(&old);
         settings.warnings.iter().for_each(|warning| agent.channel.warn(warning));
         agent.report_status();
         (self.core.launch.lock().0, *self.core.agent.lock()) = (settings, agent);
@@ -282,6 +283,7 @@ impl Core {
         )?;
         let source = if opening.carries_on() { "resume" } else { "clear" };
         self.leave(&old, source).await;
+        agent.shared.budget.take_over(&old);
         *self.agent.lock() = agent.clone();
         opening::announce(&agent);
         hooks::session_started(&agent, source).await;
