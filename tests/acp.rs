@@ -265,6 +265,7 @@ fn faults_are_answered_and_the_server_goes_on() {
     let stage = Stage::new();
     let mut editor = Editor::open(&stage, &["--max-turns", "1"], json!({}));
     editor.write("not json");
+    editor.write("[".repeat(100_000));
     for (method, params, code) in [
         ("no/such", json!({}), -32601),
         ("session/new", json!({"cwd": "relative", "mcpServers": []}), -32602),

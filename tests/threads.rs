@@ -337,9 +337,15 @@ fn deep_codes_conversations_list_resume_and_stay_untouched() {
 fn a_broken_index_of_deep_codes_is_named() {
     let stage = Stage::new();
     let folder = Path::new(".deepcode/projects").join(stage.work().to_str().unwrap().replace('/', "-"));
-    stage.put_home(folder.join("sessions-index.json"), "{\"entries\": [");
+    let index = stage.put_home(folder.join("sessions-index.json"), "{\"entries\": [");
     assert!(stage.run(["threads", "list"]).success().err.contains("sessions-index.json"));
     assert!(stage.run(["-l", "-n", "go on"]).err.contains("sessions-index.json"));
+
+    fs::File::create(&index).unwrap().set_len(1 << 30).unwrap();
+    assert!(stage.run(["threads", "list"]).success().err.contains("512 MiB"));
+    fs::remove_file(&index).unwrap();
+    assert!(stage.program("mkfifo").arg(index).status().unwrap().success());
+    assert!(stage.run(["threads", "list"]).success().err.contains("not a regular file"));
 }
 
 #[test]

@@ -17,8 +17,11 @@ use super::conversation::title_of;
 use super::{Entry, FORMAT_VERSION, Folder, Header};
 use crate::deepseek::{Message, ToolCall};
 use crate::settings::Dirs;
+use crate::workspace::files::{Files, Local};
 
 const INDEX: &str = "sessions-index.json";
+/// Pictures are inline, so a conversation can be far larger than a file that users write.
+const MAX_BYTES: u64 = 512 << 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -100,10 +103,8 @@ fn listed_in(folder: &Path) -> Option<Vec<Thread>> {
     Some(index.entries.iter().filter_map(|entry| thread(serde_json::from_str(entry.get()).ok()?)).collect())
 }
 
-/// Pictures are inline, so a conversation can be far larger than a file that users write.
 fn read(path: &Path) -> Result<String> {
-    ensure!(path.metadata()?.is_file(), "it is not a regular file");
-    Ok(without_half_characters(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned()))
+    Ok(without_half_characters(encoding_rs::UTF_8.decode(&Local.read(path, MAX_BYTES)?).0.into_owned()))
 }
 
 /// JavaScript cuts text between the halves of an emoji and writes the half as an escape, which would cost
