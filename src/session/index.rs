@@ -47,7 +47,12 @@ pub fn add(project_folder: &Path, threads: &[Thread]) -> Result<()> {
         let mut file = File::options().append(true).create(true).open(&path)?;
         file.write_all(&lines)?;
         let length = file.metadata()?.len();
-        if length % TIDY_BYTES < lines.len() as u64 { tidy(project_folder) } else { Ok(()) }
+        // Several at once were missing, and so supersede nothing.
+        if threads.len() == 1 && length % TIDY_BYTES < lines.len() as u64 {
+            tidy(project_folder)
+        } else {
+            Ok(())
+        }
     };
     append().with_context(|| format!("cannot write {}", path.display()))
 }
