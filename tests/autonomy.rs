@@ -353,8 +353,10 @@ fn a_fifo_or_device_as_a_subagent_rubric_or_mention_is_refused_without_waiting()
     let stage = Stage::new();
     stage.put(".deepcode/agents/fine.md", "---\ndescription: d\n---\nMind.");
     assert!(stage.program("mkfifo").args([".deepcode/agents/pipe.md", "a.png"]).status().unwrap().success());
+    std::os::unix::fs::symlink("gone.md", stage.path(".deepcode/agents/dangling.md")).unwrap();
     for (prompt, cause) in [
         ("go", "pipe.md was skipped"),
+        ("go", "dangling.md was skipped"),
         ("/rubric file /dev/zero", "not a regular file"),
         ("see @a.png", "not a regular file"),
     ] {

@@ -165,6 +165,24 @@ async fn a_loop_repeats_until_it_is_stopped() {
 }
 
 #[tokio::test]
+async fn a_loop_runs_a_skill_each_round_and_refuses_what_cannot_run() {
+    let stage = Stage::new();
+    stage.put(".deepcode/skills/ship/SKILL.md", "---\ndescription: Ships\n---\nPush to production.");
+    let mut person = Person::at(&stage, Mode::Default).await;
+    for (text, cause) in
+        [("/shpi", "neither a command"), ("/theme", "only in the"), ("/loop 1s a", "cannot repeat")]
+    {
+        let error = person.engine.run_slash("loop", &format!("1s {text}")).await.unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+    person.engine.slash("loop", "1s /ship");
+    person.end().await;
+    person.end().await;
+    person.engine.close().await;
+    assert!(stage.requests().iter().all(|request| request.news().contains("Push to production.")));
+}
+
+#[tokio::test]
 async fn a_paused_goal_is_not_graded_and_an_amended_one_is_graded_anew() {
     let stage = Stage::new();
     stage.script([Reply::text("- has docs"), Reply::text("Working.").stall_after(1)]);

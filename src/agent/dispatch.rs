@@ -1,7 +1,6 @@
 //! Carries out the slash commands that belong to the engine.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -9,10 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::engine::Core;
 use super::setup::{self, Switch};
-use super::tasks::spawn;
 use super::{
-    Agent, Event, Opening, Outcome, Prompt, Runner, Slash, SlashCommand, compaction, cost, criteria, rewind,
-    workflows,
+    Agent, Event, Opening, Outcome, Prompt, Runner, Slash, SlashCommand, compaction, cost, criteria, looping,
+    rewind, workflows,
 };
 use crate::extensions::{agents, memory};
 use crate::session::export::{self, Format};
@@ -66,7 +64,7 @@ pub async fn run(core: &Arc<Core>, name: &str, arguments: &str) -> Result<bool> 
         }
         Slash::Export => export(&agent, arguments)?,
         Slash::Workflow if matches!(arguments, "" | "list") => workflows::report(&agent),
-        Slash::Loop => return repeat(core, &agent, arguments),
+        Slash::Loop => return looping::command(core, arguments).await,
         Slash::Verify => return criteria::verify(&agent, arguments).map(|()| false),
         Slash::Rubric => return criteria::rubric(&agent, arguments).map(|()| false),
         Slash::Goal if matches!(arguments, "" | "show" | "pause" | "clear") => {
@@ -211,37 +209,4 @@ fn export(agent: &Agent, file: &str) -> Result<String> {
         .and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
     written.with_context(|| format!("cannot create {shown}; give another name"))?;
     Ok(format!("Saved to {shown}."))
-}
-
-/// `/loop`. The interval runs from the end of each turn, so prompts never pile up.
-fn repeat(core: &Arc<Core>, agent: &Agent, arguments: &str) -> Result<bool> {
-    const USAGE: &str = "use /loop INTERVAL PROMPT, as in /loop 10m check the build; or /loop stop";
-    ensure!(
-        agent.shared.options.interactive,
-        "a headless run ends after one turn; repeat it from the shell, with -l"
-    );
-    if arguments == "stop" {
-        let stopped = core.repeating.lock().take().is_some();
-        agent.channel.info(if stopped { "The loop is stopped." } else { "No loop is running." });
-        return Ok(false);
-    }
-    let (interval, text) = arguments.split_once(char::is_whitespace).context(USAGE)?;
-    let pause =
-        interval.parse::<jiff::SignedDuration>().ok().and_then(|pause| Duration::try_from(pause).ok());
-    let pause = pause.filter(|pause| *pause >= Duration::from_secs(1)).context(USAGE)?;
-    let (stop, text, weak) = (CancellationToken::new(), text.trim().to_owned(), Arc::downgrade(core));
-    *core.repeating.lock() = Some(stop.clone().drop_guard());
-    agent.channel.info(format!("Repeating every {interval}; /loop stop ends it."));
-    agent.inbox.add_prompt(text.clone().into());
-    let repeating = async move {
-        while let Some(core) = weak.upgrade() {
-            while core.in_turn().await.1.inbox.has_work() {
-                tokio::task::yield_now().await;
-            }
-            tokio::time::sleep(pause).await;
-            core.agent().inbox.add_prompt(text.clone().into());
-        }
-    };
-    spawn(async move { stop.run_until_cancelled(repeating).await.unwrap_or_default() });
-    Ok(true)
 }

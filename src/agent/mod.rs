@@ -14,6 +14,7 @@ mod guards;
 mod hooks;
 mod inbox;
 mod intake;
+mod looping;
 mod mcp;
 mod meter;
 mod opening;
@@ -39,6 +40,7 @@ pub use event::*;
 pub use options::{Options, ToolSet};
 use parts::{Agent, Shared};
 pub use slash::*;
+pub use subagents::faults as subagent_faults;
 pub use tools::is_name as is_tool_name;
 
 pub use crate::extensions::mcp::{McpServer, McpTransport};

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::registry::Subagents;
-pub use self::role::{Role, types_note};
+pub use self::role::{Role, faults, types_note};
 use self::worktree::Worktree;
 use super::parts::Seat;
 use super::tasks::spawn;

@@ -150,6 +150,12 @@ pub fn types_note(agent: &Agent) -> Option<Note> {
         .then(|| Note { key: "subagents".into(), text: format!("More values for subagent_type:{lines}") })
 }
 
+/// What is wrong with the settings of subagents and with their files.
+pub fn faults(settings: &Settings) -> Vec<String> {
+    let limits = Limits::of(settings).err().map(|error| format!("{error:#}"));
+    limits.into_iter().chain(custom(settings).1).collect()
+}
+
 /// The first of a name wins: the project's, then the named agent's, then the user's. Also says which files are unusable.
 fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
     let dirs = &settings.dirs;
@@ -169,7 +175,7 @@ fn custom(settings: &Settings) -> (Vec<Role>, Vec<String>) {
         for path in paths {
             let file = if path.is_dir() { path.join("AGENTS.md") } else { path.clone() };
             if !file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
-                || !file.exists()
+                || file.symlink_metadata().is_err()
             {
                 continue;
             }
