@@ -176,8 +176,7 @@ impl Server {
         if !self.catalog().is_some_and(|catalog| catalog.tools.iter().any(|tool| tool.own_name == own_name)) {
             bail!("the MCP server {name} no longer has this tool");
         }
-        let request = json!({ "name": own_name, "arguments": arguments });
-        let result = line.request("tools/call", request, self.definition().call_timeout).await;
+        let result = line.call(own_name, arguments, self.definition().call_timeout).await;
         let result = result
             .map_err(|error| anyhow!("the MCP server {name}: {}", self.inner.connector.explain(&error)))?;
         Ok(spawn_blocking(move || Reply::of(&result)).await?)

@@ -17,7 +17,10 @@ pub fn challenge(error: &anyhow::Error) -> Option<&str> {
 fn http_error(error: &anyhow::Error) -> Option<&HttpError> {
     match (error.downcast_ref(), error.downcast_ref()) {
         (Some(ClientInitializeError::TransportError { error, .. }), _)
-        | (_, Some(ServiceError::TransportSend(error))) => error.error.downcast_ref(),
+        | (_, Some(ServiceError::TransportSend(error))) => {
+            // A pipe's failure comes in the same type.
+            error.error.downcast_ref().filter(|error| !matches!(error, HttpError::Io(_)))
+        }
         _ => error.downcast_ref(),
     }
 }

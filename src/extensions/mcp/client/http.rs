@@ -1,19 +1,28 @@
 //! A server at a URL.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
+use rmcp::model::ClientJsonRpcMessage;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::auth::AuthClient;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::common::client_side_sse::BoxedSseResponse;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpPostResponse,
+    StreamableHttpResponseLimits,
+};
 use url::Url;
 
+use super::failure::HttpError;
 use super::tokens::Tokens;
+use super::transport::AnyTransport;
 use super::{LARGEST_MESSAGE, Opening, Session};
 use crate::deepseek::http_builder;
 
+#[derive(Clone)]
 pub struct Endpoint {
     pub url: Url,
     /// Sends the configured headers.
@@ -52,9 +61,39 @@ impl Endpoint {
         let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
             .max_sse_event_size(LARGEST_MESSAGE)
             .max_json_response_size(LARGEST_MESSAGE);
-        match self.logged_in {
-            Some(client) => opening.over(StreamableHttpClientTransport::with_client(client, config)).await,
-            None => opening.over(StreamableHttpClientTransport::with_client(self.client, config)).await,
+        opening
+            .over(AnyTransport::Http(StreamableHttpClientTransport::with_client(self, config).into()))
+            .await
+    }
+}
+
+type Headers = HashMap<HeaderName, HeaderValue>;
+
+/// Passes each method to the client in use, so that rmcp's HTTP worker is compiled once and not for both.
+macro_rules! pass_on {
+    ($($method:ident($($name:ident: $kind:ty),*) -> $answer:ty;)*) => {$(
+        async fn $method(&self, uri: Arc<str>, $($name: $kind),*) -> Result<$answer, HttpError> {
+            match &self.logged_in {
+                Some(client) => client.$method(uri, $($name),*).await,
+                None => self.client.$method(uri, $($name),*).await,
+            }
         }
+    )*};
+}
+
+impl StreamableHttpClient for Endpoint {
+    type Error = reqwest::Error;
+
+    pass_on! {
+        post_message(message: ClientJsonRpcMessage, session: Option<Arc<str>>, token: Option<String>,
+            headers: Headers) -> StreamableHttpPostResponse;
+        post_message_with_response_limits(message: ClientJsonRpcMessage, session: Option<Arc<str>>,
+            token: Option<String>, headers: Headers, limits: StreamableHttpResponseLimits)
+            -> StreamableHttpPostResponse;
+        get_stream(session: Option<Arc<str>>, last_event: Option<String>, token: Option<String>,
+            headers: Headers) -> BoxedSseResponse;
+        get_stream_with_max_sse_event_size(session: Option<Arc<str>>, last_event: Option<String>,
+            token: Option<String>, headers: Headers, limit: usize) -> BoxedSseResponse;
+        delete_session(session: Arc<str>, token: Option<String>, headers: Headers) -> ();
     }
 }

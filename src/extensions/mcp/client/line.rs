@@ -1,12 +1,15 @@
-//! Requests on an open session. They are plain JSON, so that one odd tool or result cannot spoil the rest.
+//! Requests on an open session. Answers are plain JSON, so that one odd tool or result cannot spoil the rest.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use rmcp::model::{ErrorCode, RequestId};
+use anyhow::{Result, bail, ensure};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, CancelledNotification, CancelledNotificationParam, ClientRequest,
+    ErrorCode, ListToolsRequest, PaginatedRequestParams, RequestId,
+};
 use rmcp::service::{Peer, PeerRequestOptions, RoleClient, ServiceError};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const MOST_PAGES: usize = 200;
 const MOST_TOOLS: usize = 5_000;
@@ -20,19 +23,23 @@ struct Pending<'a>(&'a Peer<RoleClient>, Option<RequestId>);
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let Some(id) = self.1.take() else { return };
-        let notice =
-            serde_json::from_value(json!({"method": "notifications/cancelled", "params": {"requestId": id}}));
-        if let (Ok(notice), Ok(runtime)) = (notice, tokio::runtime::Handle::try_current()) {
+        let notice = CancelledNotification::new(CancelledNotificationParam::new(Some(id), None));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let peer = self.0.clone();
-            runtime.spawn(async move { peer.send_notification(notice).await.ok() });
+            runtime.spawn(async move { peer.send_notification(notice.into()).await.ok() });
         }
     }
 }
 
 impl Line {
+    pub async fn call(&self, tool: &str, arguments: Value, timeout: Duration) -> Result<Value> {
+        let Value::Object(arguments) = arguments else { bail!("a tool's arguments must be an object") };
+        let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        self.request(CallToolRequest::new(call).into(), timeout).await
+    }
+
     /// Each report of progress starts the `timeout` anew.
-    pub async fn request(&self, method: &str, params: Value, timeout: Duration) -> Result<Value> {
-        let request = serde_json::from_value(json!({ "method": method, "params": params }))?;
+    async fn request(&self, request: ClientRequest, timeout: Duration) -> Result<Value> {
         let options = PeerRequestOptions::with_timeout(timeout).reset_timeout_on_progress();
         let handle = self.0.send_request_with_option(request, options).await?;
         let mut pending = Pending(&self.0, Some(handle.id.clone()));
@@ -46,14 +53,15 @@ impl Line {
 
     /// Every page of them. A tool may be there twice.
     pub async fn tools(&self, timeout: Duration) -> Result<Vec<Value>> {
-        let (mut tools, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+        let (mut tools, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None);
         let has_none = |error: &anyhow::Error| {
             let offers_tools = self.0.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
             matches!(error.downcast_ref(), Some(ServiceError::McpError(error))
                 if error.code == ErrorCode::METHOD_NOT_FOUND || !offers_tools)
         };
         loop {
-            let mut page = match self.request("tools/list", params, timeout).await {
+            let list = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+            let mut page = match self.request(list.into(), timeout).await {
                 Err(error) if has_none(&error) => return Ok(tools),
                 page => page?,
             };
@@ -63,7 +71,7 @@ impl Line {
                 "it lists over {MOST_TOOLS} tools or {MOST_PAGES} pages"
             );
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
-                Some(cursor) if cursors.insert(cursor.to_owned()) => params = json!({ "cursor": cursor }),
+                Some(next) if cursors.insert(next.to_owned()) => cursor = Some(next.to_owned()),
                 _ => return Ok(tools),
             }
         }

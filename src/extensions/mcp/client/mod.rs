@@ -7,6 +7,7 @@ mod login;
 mod sse;
 mod stdio;
 mod tokens;
+mod transport;
 
 use std::sync::Arc;
 
@@ -17,7 +18,6 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, NotificationContext, RoleClient,
     serve_client_with_lifecycle_and_ct,
 };
-use rmcp::transport::Transport;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +25,7 @@ pub use self::line::Line;
 pub use self::login::Login;
 use self::stdio::Stderr;
 use self::tokens::Tokens;
+use self::transport::AnyTransport;
 use super::{Definition, McpTransport};
 use crate::settings::{Dirs, Settings};
 use crate::workspace::process::Environment;
@@ -125,7 +126,7 @@ impl Connector {
 }
 
 impl Opening {
-    async fn over<T: Transport<RoleClient> + 'static>(self, transport: T) -> Result<Session> {
+    async fn over(self, transport: AnyTransport) -> Result<Session> {
         let tools_changed = Arc::new(Notify::new());
         let handler = Handler { tools_changed: tools_changed.clone() };
         let service =

@@ -11,16 +11,15 @@ use futures_util::stream::BoxStream;
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::service::RoleClient;
-use rmcp::transport::Transport;
 use rmcp::transport::streamable_http_client::{AuthRequiredError, HttpStatusError, StreamableHttpError};
 use url::Url;
 
 use super::failure::HttpError;
 use super::http::Endpoint;
+use super::transport::AnyTransport;
 use super::{LARGEST_MESSAGE, Opening, Session};
 
-struct Sse {
+pub struct Sse {
     endpoint: Arc<Endpoint>,
     inbox: Url,
     events: BoxStream<'static, Event>,
@@ -33,7 +32,7 @@ pub async fn open(endpoint: Endpoint, opening: Opening) -> Result<Session> {
     let first = events.next().await.filter(|event| event.event == "endpoint");
     let inbox = endpoint.url.join(first.context("it is no SSE server; set its type to http")?.data.trim())?;
     ensure!(inbox.origin() == endpoint.url.origin(), "it wants its messages sent to another host");
-    opening.over(Sse { endpoint: Arc::new(endpoint), inbox, events }).await
+    opening.over(AnyTransport::Sse(Sse { endpoint: Arc::new(endpoint), inbox, events }.into())).await
 }
 
 /// They end at the first error, or at an event that is too large.
@@ -64,27 +63,21 @@ async fn send(endpoint: &Endpoint, mut request: RequestBuilder) -> Result<Respon
     }
 }
 
-impl Transport<RoleClient> for Sse {
-    type Error = HttpError;
-
-    fn send(
-        &mut self,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
+impl Sse {
+    pub fn post(
+        &self,
+        message: &ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), HttpError>> + use<> {
         let (endpoint, request) =
-            (self.endpoint.clone(), self.endpoint.client.post(self.inbox.clone()).json(&message));
+            (self.endpoint.clone(), self.endpoint.client.post(self.inbox.clone()).json(message));
         async move { send(&endpoint, request).await.map(drop) }
     }
 
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+    pub async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
             if let Ok(message) = serde_json::from_str(&self.events.next().await?.data) {
                 return Some(message);
             }
         }
-    }
-
-    async fn close(&mut self) -> Result<(), HttpError> {
-        Ok(())
     }
 }

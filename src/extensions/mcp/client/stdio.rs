@@ -14,6 +14,7 @@ use tokio::process::{ChildStderr, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::transport::AnyTransport;
 use super::{LARGEST_MESSAGE, Opening, Session};
 use crate::workspace::process::{Exit, Tree};
 
@@ -36,7 +37,10 @@ pub async fn open(mut command: Command, stderr: &Stderr, opening: Opening) -> Re
     stderr.drain(tree.stderr.take().context("it has no pipes")?);
 
     let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(LARGEST_MESSAGE);
-    let Session { line, tools_changed, ended } = match opening.over(transport).await {
+    let Session { line, tools_changed, ended } = match opening
+        .over(AnyTransport::Stdio(transport.into()))
+        .await
+    {
         Ok(session) => session,
         Err(error) if matches!(error.downcast_ref(), Some(ClientInitializeError::JsonRpcError(_))) => {
             return Err(error);

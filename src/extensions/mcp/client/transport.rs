@@ -1,0 +1,49 @@
+//! Every way to reach a server, as one type: rmcp's service loop is compiled anew for each type that it is given.
+
+use futures_util::FutureExt;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::service::RoleClient;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::{StreamableHttpClientTransport, Transport};
+use tokio::process::{ChildStdin, ChildStdout};
+
+use super::failure::HttpError;
+use super::http::Endpoint;
+use super::sse::Sse;
+
+pub enum AnyTransport {
+    Stdio(Box<AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>>),
+    Http(Box<StreamableHttpClientTransport<Endpoint>>),
+    Sse(Box<Sse>),
+}
+
+impl Transport<RoleClient> for AnyTransport {
+    type Error = HttpError;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
+        match self {
+            Self::Stdio(pipes) => pipes.send(message).map(|sent| sent.map_err(HttpError::Io)).boxed(),
+            Self::Http(http) => http.send(message).boxed(),
+            Self::Sse(sse) => sse.post(&message).boxed(),
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        match self {
+            Self::Stdio(pipes) => pipes.receive().await,
+            Self::Http(http) => http.receive().await,
+            Self::Sse(sse) => sse.receive().await,
+        }
+    }
+
+    async fn close(&mut self) -> Result<(), HttpError> {
+        match self {
+            Self::Stdio(pipes) => Ok(pipes.close().await?),
+            Self::Http(http) => http.close().await,
+            Self::Sse(_) => Ok(()),
+        }
+    }
+}
