@@ -21,11 +21,16 @@ impl Invocation {
         data: &impl serde::Serialize,
         text: impl FnOnce() -> String,
     ) -> anyhow::Result<()> {
-        let output = if self.json {
-            serde_json::json!({ "schema_version": 1, "command": command, "data": data }).to_string()
-        } else {
-            crate::workspace::printable(text().trim_end()).into_owned()
-        };
-        Ok(writeln!(std::io::stdout().lock(), "{output}")?)
+        if self.json { print_json(command, serde_json::to_value(data)?) } else { print_text(&text()) }
     }
+}
+
+fn print_json(command: &str, data: serde_json::Value) -> anyhow::Result<()> {
+    let mut envelope = serde_json::json!({ "schema_version": 1, "command": command });
+    envelope["data"] = data;
+    Ok(writeln!(std::io::stdout().lock(), "{envelope}")?)
+}
+
+fn print_text(text: &str) -> anyhow::Result<()> {
+    Ok(writeln!(std::io::stdout().lock(), "{}", crate::workspace::printable(text.trim_end()))?)
 }
