@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::settings::{Secret, Settings};
+use crate::settings::{Secret, Settings, fold, typed};
 
 pub(super) const DEEPSEEK: &str = "deepseek";
 
@@ -86,12 +86,13 @@ pub fn providers(settings: &Settings) -> Result<Vec<Provider>> {
     for layer in settings.section::<BTreeMap<String, Map<String, Value>>>("providers")? {
         for (name, fields) in layer.value {
             if let Value::Object(known) = table.entry(name.to_lowercase()).or_insert(Map::new().into()) {
+                known.retain(|preset, _| fields.keys().all(|name| fold(name) != fold(preset)));
                 known.extend(fields);
             }
         }
     }
     let provider = |(name, fields): (String, Value)| {
-        let provider = Provider { name, ..serde_json::from_value(fields)? };
+        let provider = Provider { name, ..typed(&fields)? };
         parse_base(&provider.base_url).with_context(|| format!("providers.{}.baseUrl", provider.name))?;
         Ok(provider)
     };

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::settings::typed;
+
 /// Entries that are words whatever they look like: `name: 2048`, `description: Fixes #12`.
 const WORDS: [&str; 2] = ["name", "description"];
 
@@ -21,7 +23,7 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<(T, &str)> {
             value => drop(fields.insert(key, value)),
         }
     }
-    Ok((T::deserialize(Value::Object(fields)).context("its front matter has a bad value")?, body))
+    Ok((typed(&Value::Object(fields)).context("its front matter")?, body))
 }
 
 fn split(text: &str) -> Result<(&str, &str)> {
@@ -73,8 +75,8 @@ fn value(key: &str, written: &str) -> Value {
     if words && !typed.starts_with(['"', '\'', '|', '>']) {
         return as_typed();
     }
-    match serde_saphyr::from_str::<Map<String, Value>>(&format!("value: {written}")) {
-        Ok(mut entry) => entry.remove("value").unwrap_or_default(),
+    match serde_saphyr::from_str::<Value>(&format!("value: {written}")) {
+        Ok(mut entry) => entry.get_mut("value").map(Value::take).unwrap_or_default(),
         Err(_) => as_typed(),
     }
 }

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
 
-use super::origin::{Origin, is_absent, is_document};
+use super::origin::{Origin, is_document};
 use super::text::{head, typed_path, with_tilde};
 use super::{Note, agents};
-use crate::settings::{Settings, read_text};
+use crate::settings::{Settings, is_absent, read_text};
 
 const SPELLINGS: [&str; 3] = ["AGENTS.md", "agents.md", "Agents.md"];
 const MAX_FILE_BYTES: usize = 64 << 10;

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::origin::{is_absent, is_document};
+use super::origin::is_document;
 use super::text::{head, with_tilde};
 use super::{Note, agents, instructions};
-use crate::settings::{Dirs, Settings, prompt, read_text};
+use crate::settings::{Dirs, Settings, is_absent, prompt, read_text};
 
 const INDEX: &str = "MEMORY.md";
 pub(super) const USER: &str = "user";
@@ -22,7 +22,6 @@ const MAX_TOPICS: usize = 50;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Section {
-    #[serde(alias = "auto_save")]
     auto_save: Option<bool>,
 }
 

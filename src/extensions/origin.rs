@@ -3,7 +3,7 @@
 //! Invariant: a project's file never leads, by a link or an import, outside the project or to anything
 //! but a document. These files reach the model before any permission is asked.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::permissions::Rules;
@@ -54,8 +54,4 @@ pub fn is_document(path: &Path) -> bool {
     let prose = [".md", ".mdc", ".mdx", ".markdown"].iter().any(|ending| name.ends_with(ending))
         || ["readme", ".cursorrules", ".windsurfrules", ".clinerules"].contains(&name.as_str());
     prose && !path.iter().any(|part| part.eq_ignore_ascii_case(".git"))
-}
-
-pub fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }

@@ -1,8 +1,6 @@
 //! JSON as people write it: comments, trailing commas, and errors that give line and column.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
@@ -11,7 +9,8 @@ use jsonc_parser::{ParseOptions, ast};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{keys, read_text};
+use super::typed::{Misfit, typed};
+use super::{is_absent, keys, read_text};
 
 const MAX_DEPTH: usize = 64;
 
@@ -30,9 +29,27 @@ pub(super) struct Document {
     pub path: PathBuf,
     pub text: String,
     pub root: Value,
-    line_starts: Vec<usize>,
-    /// Where each value near the top is.
-    spans: HashMap<Vec<String>, Range<usize>>,
+    spot: Spot,
+}
+
+/// Where a value starts, and where its members or items do.
+#[derive(Default)]
+struct Spot {
+    position: Position,
+    within: HashMap<String, Spot>,
+}
+
+/// Counted from 0.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    line: u32,
+    column: u32,
+}
+
+impl Position {
+    fn in_file(self, path: &Path) -> String {
+        format!("{}:{}:{}", path.display(), self.line + 1, self.column + 1)
+    }
 }
 
 impl Document {
@@ -49,86 +66,98 @@ impl Document {
     fn read(path: &Path, spelling: Spelling) -> Result<Option<Self>> {
         let text = match read_text(path) {
             Ok(text) => text,
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(None);
-            }
+            Err(error) if is_absent(&error) => return Ok(None),
             Err(error) => bail!("cannot read {}: {error}", path.display()),
         };
-        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        let (path, spans) = (path.to_owned(), HashMap::new());
-        let mut document = Self { path, text: text.clone(), root: Value::Null, line_starts, spans };
+        let mut reader =
+            Reader { file: path, text: &text, spelling, offset: 0, position: Position::default() };
         let parsed = jsonc_parser::parse_to_ast(&text, &Default::default(), &options())
-            .map_err(|error| document.syntax_error(0, &error))?;
-        if let Some(node) = parsed.value {
-            document.root = document.convert(node, &mut Vec::new(), spelling)?;
-        }
-        Ok(Some(document))
-    }
-
-    fn convert(&mut self, node: ast::Value, path: &mut Vec<String>, spelling: Spelling) -> Result<Value> {
-        if path.len() > MAX_DEPTH {
-            bail!("{}: nested more than {MAX_DEPTH} deep", self.place_of(node.start()));
-        }
-        if path.len() <= 4 {
-            self.spans.insert(path.clone(), node.start()..node.end());
-        }
-        Ok(match node {
-            ast::Value::Object(object) => {
-                let mut map = Map::new();
-                for property in object.properties {
-                    let name = spelling(path, property.name.as_str()).to_owned();
-                    // Letting the last one win would silently drop a deny list. `"//"` is a comment by custom.
-                    if map.contains_key(&name) && !keys::is_remark(&name) {
-                        bail!("{}: \"{name}\" is set twice; keep one", self.place_of(property.start()));
-                    }
-                    path.push(name.clone());
-                    map.insert(name, self.convert(property.value, path, spelling)?);
-                    path.pop();
-                }
-                Value::Object(map)
-            }
-            ast::Value::Array(array) => {
-                let mut items = Vec::new();
-                for element in array.elements {
-                    path.push(items.len().to_string());
-                    items.push(self.convert(element, path, spelling)?);
-                    path.pop();
-                }
-                Value::Array(items)
-            }
-            scalar => scalar.into(),
-        })
+            .map_err(|error| reader.syntax_error(&error))?;
+        let converted = parsed.value.map(|node| reader.convert(node, &mut Vec::new())).transpose()?;
+        let (root, spot) = converted.unwrap_or_default();
+        Ok(Some(Self { path: path.to_owned(), text, root, spot }))
     }
 
     pub fn get(&self, path: &[&str]) -> Option<&Value> {
         path.iter().try_fold(&self.root, |value, name| value.get(name)).filter(|value| !value.is_null())
     }
 
-    /// The value at `path`, parsed from its own text so that an error can point into it.
     pub fn typed<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
-        let span = self.span(path);
-        jsonc_parser::parse_to_serde_value(&self.text[span.clone()], &options())
-            .map_err(|error| self.syntax_error(span.start, &error))
+        typed(self.get(path).unwrap_or(&Value::Null)).map_err(|misfit| self.locate(path, misfit))
+    }
+
+    fn locate(&self, path: &[&str], misfit: Misfit) -> anyhow::Error {
+        let misfit = path.iter().rfold(misfit, |misfit, name| misfit.under(name));
+        anyhow!("{}: {misfit}", self.place(&Vec::from_iter(misfit.path.iter().map(String::as_str))))
     }
 
     /// `file:line:column` of the value at `path`.
     pub fn place(&self, path: &[&str]) -> String {
-        self.place_of(self.span(path).start)
+        let spot = path.iter().fold(&self.spot, |spot, name| spot.within.get(*name).unwrap_or(spot));
+        spot.position.in_file(&self.path)
+    }
+}
+
+/// Goes through a file once, counting lines and columns on the way.
+struct Reader<'a> {
+    file: &'a Path,
+    text: &'a str,
+    spelling: Spelling,
+    offset: usize,
+    position: Position,
+}
+
+impl Reader<'_> {
+    fn convert(&mut self, node: ast::Value, path: &mut Vec<String>) -> Result<(Value, Spot)> {
+        let (position, mut within) = (self.advance(node.start()), HashMap::new());
+        if path.len() > MAX_DEPTH {
+            bail!("{}: nested more than {MAX_DEPTH} deep", position.in_file(self.file));
+        }
+        let mut inner = |reader: &mut Self, path: &mut Vec<String>, name: String, node| {
+            path.push(name);
+            let (value, spot) = reader.convert(node, path)?;
+            within.extend(path.pop().map(|name| (name, spot)));
+            anyhow::Ok(value)
+        };
+        let value = match node {
+            ast::Value::Object(object) => {
+                let mut map = Map::new();
+                for property in object.properties {
+                    let name = (self.spelling)(path, property.name.as_str()).to_owned();
+                    // Letting the last one win would silently drop a deny list. `"//"` is a comment by custom.
+                    if map.contains_key(&name) && !keys::is_remark(&name) {
+                        let place = self.advance(property.start()).in_file(self.file);
+                        bail!("{place}: \"{name}\" is set twice; keep one");
+                    }
+                    map.insert(name.clone(), inner(self, path, name, property.value)?);
+                }
+                Value::Object(map)
+            }
+            ast::Value::Array(array) => {
+                let items = array.elements.into_iter().enumerate();
+                items
+                    .map(|(index, item)| inner(self, path, index.to_string(), item))
+                    .collect::<Result<_>>()?
+            }
+            scalar => scalar.into(),
+        };
+        Ok((value, Spot { position, within }))
     }
 
-    fn span(&self, path: &[&str]) -> Range<usize> {
-        let path: Vec<String> = path.iter().map(|name| name.to_string()).collect();
-        self.spans.get(&path).cloned().unwrap_or_default()
+    fn advance(&mut self, offset: usize) -> Position {
+        for passed in self.text.get(self.offset..offset).unwrap_or_default().chars() {
+            let Position { line, column } = self.position;
+            self.position = match passed {
+                '\n' => Position { line: line + 1, column: 0 },
+                _ => Position { line, column: column + 1 },
+            };
+        }
+        self.offset = offset;
+        self.position
     }
 
-    fn place_of(&self, offset: usize) -> String {
-        let line = self.line_starts.partition_point(|start| *start <= offset);
-        let before = self.text.get(self.line_starts[line - 1]..offset).unwrap_or_default();
-        format!("{}:{line}:{}", self.path.display(), before.chars().count() + 1)
-    }
-
-    fn syntax_error(&self, base: usize, error: &jsonc_parser::errors::ParseError) -> anyhow::Error {
-        let offset = base + error.range().start;
+    fn syntax_error(&mut self, error: &jsonc_parser::errors::ParseError) -> anyhow::Error {
+        let offset = error.range().start;
         let hint = match self.text.get(offset..).and_then(|rest| rest.chars().next()) {
             Some('“' | '”' | '‘' | '’') => "; use straight quotes",
             Some('，' | '：' | '｛' | '｝') => "; use ASCII punctuation, not full-width",
@@ -136,7 +165,7 @@ impl Document {
             Some('#') => "; comments start with //",
             _ => "",
         };
-        anyhow!("{}: {}{hint}", self.place_of(offset), error.kind())
+        anyhow!("{}: {}{hint}", self.advance(offset).in_file(self.file), error.kind())
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::read_text;
+use super::{is_absent, read_text};
 
 pub(super) const PREFIX: &str = "DEEPCODE_";
 
@@ -29,7 +29,7 @@ pub(super) fn from_shell() -> Variables {
 pub(super) fn from_user_file(path: &Path, warnings: &mut Vec<String>) -> Result<Variables> {
     match read_text(path) {
         Ok(text) => parse(path, &text, warnings),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Variables::new()),
+        Err(error) if is_absent(&error) => Ok(Variables::new()),
         Err(error) => bail!("cannot read {}: {error}", path.display()),
     }
 }

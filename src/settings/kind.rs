@@ -42,11 +42,7 @@ impl Kind {
             _ => None,
         };
         Some(match self {
-            Self::Bool => match word?.to_lowercase().as_str() {
-                "1" | "true" | "enabled" | "yes" | "on" => json!(true),
-                "0" | "false" | "disabled" | "no" | "off" => json!(false),
-                _ => return None,
-            },
+            Self::Bool => json!(flag(value)?),
             Self::Text => json!(value.as_str()?.trim()),
             Self::Key => json!(word.filter(|key| key.chars().all(|c| c.is_ascii_graphic()))?),
             Self::Url => {
@@ -103,6 +99,14 @@ impl Kind {
             Self::Map(kind) => format!("an object whose values are {}", kind.expected()),
             Self::Section => "an object".into(),
         }
+    }
+}
+
+pub(super) fn flag(value: &Value) -> Option<bool> {
+    match value.as_str().map_or_else(|| value.to_string(), |word| word.trim().to_lowercase()).as_str() {
+        "1" | "true" | "enabled" | "yes" | "on" => Some(true),
+        "0" | "false" | "disabled" | "no" | "off" => Some(false),
+        _ => None,
     }
 }
 

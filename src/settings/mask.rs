@@ -53,7 +53,7 @@ fn mask(value: &Value, secret: bool, known: &[Secret]) -> Value {
         }
         Value::Object(members) => {
             let member = |(name, value): (&String, &Value)| {
-                (name.clone(), mask(value, secret || name == "headers" || is_secret_name(name), known))
+                (name.clone(), mask(value, secret || fold(name) == "headers" || is_secret_name(name), known))
             };
             Value::Object(members.iter().map(member).collect())
         }

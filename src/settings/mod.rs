@@ -20,6 +20,7 @@ mod store;
 mod tests;
 mod text;
 pub mod trust;
+mod typed;
 mod values;
 
 pub use dirs::real;
@@ -32,5 +33,6 @@ pub(crate) use prompts::prompt;
 pub use secret_files::{is_env_file, is_secret_file};
 pub use sources::{Layered, Sources};
 pub use store::{always_allow, save, save_key, save_key_at};
-pub use text::read_text;
+pub use text::{is_absent, read_text};
+pub use typed::typed;
 pub use values::*;

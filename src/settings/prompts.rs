@@ -1,8 +1,6 @@
 //! Prompts are compiled in; a file of the same name under `~/.deepcode/prompts/` replaces one.
 
-use std::io::ErrorKind;
-
-use super::{Dirs, read_text};
+use super::{Dirs, is_absent, read_text};
 
 /// `prompt!(dirs, "system.md")` is the text of `prompts/system.md`, or the user's version of it.
 macro_rules! prompt {
@@ -17,7 +15,7 @@ impl Dirs {
         let path = self.config.join("prompts").join(name);
         match read_text(&path) {
             Ok(text) => Ok(text.trim().to_owned()),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(bundled.trim().to_owned()),
+            Err(error) if is_absent(&error) => Ok(bundled.trim().to_owned()),
             Err(error) => anyhow::bail!("cannot use the prompt {}: {error}", path.display()),
         }
     }

@@ -11,7 +11,8 @@ use super::dirs::expand;
 use super::dotenv::PREFIX;
 use super::layer::{Entry, Origin};
 use super::{
-    DefaultMode, Dirs, Effort, FilesApi, Kind, Permissions, Retain, RuleText, Secret, Settings, Sources, keys,
+    DefaultMode, Dirs, Effort, FilesApi, Kind, Permissions, Retain, RuleText, Secret, Settings, Sources,
+    fold, keys,
 };
 
 /// Variables whose keys only deepcode itself may see.
@@ -90,7 +91,9 @@ pub(super) fn settings(dirs: Dirs, sources: Sources) -> Result<Settings> {
         settings.keep_secret(entry.text());
     }
     let own_providers = sources.all("providers").filter_map(|entry| entry.value.as_object()).flatten();
-    let their_variables = own_providers.filter_map(|(_, provider)| provider["keyVariable"].as_str());
+    let fields = own_providers.filter_map(|(_, provider)| provider.as_object()).flatten();
+    let their_variables =
+        fields.filter(|(name, _)| fold(name) == "keyvariable").filter_map(|(_, variable)| variable.as_str());
     for variable in OUR_KEYS.iter().copied().chain(their_variables) {
         settings.hide(variable);
     }

@@ -125,7 +125,7 @@ fn a_misspelt_key_gets_a_hint_and_a_bad_section_its_place() {
         "{settings:?}"
     );
     let error = settings.section::<std::collections::BTreeMap<String, u8>>("ui").unwrap_err().to_string();
-    assert!(error.contains("settings.json:3:7: invalid type"), "{error}");
+    assert!(error.contains("settings.json:3:7: ui.b: must be a whole number"), "{error}");
 }
 
 #[test]

@@ -26,6 +26,10 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 /// While a sandboxed command runs, an empty folder stands where a protected file is absent.
 pub(super) fn is_placeholder(path: &Path) -> bool {
     path.is_dir() && path.read_dir().is_ok_and(|mut names| names.next().is_none())

@@ -126,7 +126,7 @@ fn a_user_can_add_a_provider() {
 fn a_mistake_in_a_provider_or_price_is_named() {
     for (patch, model, phrases) in [
         (json!({}), "arc:deepseek-v4-pro", ["no provider `arc`", "ark"]),
-        (json!({"providers": {"lab": {"base_url": "x"}}}), "lab:m", ["settings.json:", "baseUrl"]),
+        (json!({"providers": {"lab": {"base_uri": "x"}}}), "lab:m", ["settings.json:", "baseUrl"]),
         (
             json!({"providers": {"lab": {"baseUrl": "localhost:1"}}}),
             "lab:m",

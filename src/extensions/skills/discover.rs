@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Skill, Skills, bundled, identity};
-use crate::extensions::origin::{Origin, is_absent, is_document};
+use crate::extensions::origin::{Origin, is_document};
 use crate::extensions::text::{clip, one_line, with_tilde};
 use crate::extensions::{agents, front_matter};
-use crate::settings::{Settings, read_text};
+use crate::settings::{Settings, is_absent, read_text};
 
 const FILE: &str = "SKILL.md";
 
