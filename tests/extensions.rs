@@ -9,6 +9,8 @@ mod notify;
 mod skills;
 #[cfg(unix)]
 mod statusline;
+#[cfg(unix)]
+mod user_files;
 
 use crate::harness::{Run, Stage};
 

@@ -212,3 +212,55 @@ fn the_key_of_a_provider_chosen_by_base_url_is_reported_and_hidden() {
     let seen = String::from_utf8(stage.get("seen")).unwrap();
     assert!(!seen.contains(KEY) && seen.contains("for-the-users-own-tests"), "{seen}");
 }
+
+#[test]
+fn no_command_writes_the_settings_of_the_other_deepcode() {
+    for theirs in [
+        r#"{"model": "glm", "costWarnCNY": 15, "permissions": {"defaultMode": "acceptEdits"}}"#,
+        r#"{"apiKey": "k", "model": "glm"}"#,
+        r#"{"provider": "glm", "providers": {"glm": {"apiKey": "k"}}}"#,
+    ] {
+        let stage = Stage::new();
+        stage.env("DEEPCODE_BASE_URL", stage.service().url());
+        stage.put(".mcp.json", r#"{"a": {"command": "a"}}"#);
+        let file = stage.put_home(".deepcode/settings.json", theirs);
+        for command in [
+            "config set model x",
+            "config unset model",
+            "auth set",
+            "auth remove",
+            "--plus",
+            "--auto-update",
+            "--default-model deepseek-v4-pro",
+            "--clear-default-model",
+            "trust --yes",
+            "trust --revoke",
+        ] {
+            let run = stage.run_with_input(command.split(' '), KEY);
+            assert!(
+                run.code == 1 && run.err.contains("another program called deepcode"),
+                "{command}: {run:?}"
+            );
+            assert_eq!(stage.get(&file), theirs.as_bytes());
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_whose_name_is_not_utf8_breaks_no_command() {
+    use std::os::unix::ffi::OsStrExt;
+    let stage = Stage::new();
+    let folder = stage.path(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    fs::create_dir(&folder).unwrap();
+    for command in
+        ["trust", "config path", "agents list", "skills create a", "skills list", "skills delete a -f"]
+    {
+        let mut command = stage.command(command.split(' ').chain(["--json"]));
+        command
+            .current_dir(&folder)
+            .env("DEEPCODE_HOME", folder.join("home"))
+            .env("DEEPCODE_BASE_URL", stage.service().url());
+        stage.finish(command).success();
+    }
+}

@@ -144,6 +144,17 @@ fn s5_a_flood_is_capped_in_the_result_and_on_disk() {
 }
 
 #[test]
+fn s5_a_flood_in_the_background_is_capped_too() {
+    let flood =
+        json!({"command": "echo first; yes | head -c 40000000; echo last", "run_in_background": true});
+    let wait = json!({"job_id": "bash-1", "wait": true, "timeout_ms": 120_000});
+    let [_, flood] =
+        results(&Stage::new(), &["-y"], [Reply::call("bash", flood), Reply::call("job_output", wait)]);
+    assert!(flood.starts_with("first\ny\n[the line above") && flood.len() < 1000, "{flood}");
+    assert!(flood.contains("its first 32 MiB: ") && flood.contains("\nlast\n[status: completed"), "{flood}");
+}
+
+#[test]
 fn s6_a_cut_never_splits_a_character() {
     let text = result("printf a; for i in $(seq 9000); do printf '😀'; done");
     assert!(text.contains("[output truncated") && !text.contains('\u{fffd}'));

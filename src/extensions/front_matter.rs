@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::settings::typed;
+use crate::settings::{fold, typed};
 
 /// Entries that are words whatever they look like: `name: 2048`, `description: Fixes #12`.
 const WORDS: [&str; 2] = ["name", "description"];
@@ -56,7 +56,10 @@ fn entries(header: &str) -> Result<Vec<(&str, &str)>> {
         }
         let outermost = indent(line) <= *margin.get_or_insert(indent(line));
         let key = line.find([':', '：']).map(|colon| &line[..colon]);
-        match (key.filter(|key| outermost && !key.trim().contains(' ')), spans.last_mut()) {
+        // A description may be wrapped by hand, and a list's items may stand at the margin.
+        let goes_on =
+            content.starts_with("- ") || spans.last().is_some_and(|last| fold(last.0) == "description");
+        match (key.filter(|key| outermost && !(goes_on && key.trim().contains(' '))), spans.last_mut()) {
             (Some(key), _) => spans.push((key, start + line.ceil_char_boundary(key.len() + 1), end)),
             (None, Some(last)) => last.2 = end,
             (None, None) => bail!("its front matter starts with `{content}`; write `key: value`"),
@@ -67,6 +70,7 @@ fn entries(header: &str) -> Result<Vec<(&str, &str)>> {
 
 fn value(key: &str, written: &str) -> Value {
     let typed = written.trim();
+    let typed = typed.split_once(" #").filter(|_| key == "name").map_or(typed, |(name, _comment)| name);
     if typed.is_empty() {
         return Value::Null;
     }
@@ -120,6 +124,7 @@ mod tests {
             "  metadata:\n    a: false\n  hint: [a] [b]",
             json!({"metadata": {"a": false}, "hint": "[a] [b]"}),
         );
+        check("name: a # why\nAllowed tools: Read", json!({"name": "a", "allowed tools": "Read"}));
         check("name：部署", json!({"name": "部署"}));
     }
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
 
 use super::origin::{Origin, is_document};
-use super::text::{head, typed_path, with_tilde};
+use super::text::{head, with_tilde};
 use super::{Note, agents};
-use crate::settings::{Settings, is_absent, read_text};
+use crate::settings::{Settings, is_absent, metadata, read_text, typed_path};
 
 const SPELLINGS: [&str; 3] = ["AGENTS.md", "agents.md", "Agents.md"];
 const MAX_FILE_BYTES: usize = 64 << 10;
@@ -107,9 +107,7 @@ impl<'a> Reader<'a> {
     }
 
     fn try_add(&mut self, origin: Origin, path: &Path, depth: usize) -> io::Result<bool> {
-        if !path.try_exists()? {
-            return Ok(false);
-        }
+        metadata(path)?;
         if self.seen.contains(&path.canonicalize()?) {
             return Ok(true);
         }

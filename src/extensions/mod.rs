@@ -12,6 +12,7 @@ pub mod mcp;
 pub mod memory;
 pub mod notify;
 mod origin;
+pub mod script;
 pub mod skills;
 pub mod statusline;
 mod text;

@@ -1,13 +1,13 @@
 //! Starts the user's `notify` script, with Deep Code's variables. It outlives us.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::text::{clip, typed_path};
+use super::script::Script;
+use super::text::clip;
 use crate::settings::Settings;
-use crate::workspace::process::{self, Environment};
+use crate::workspace::process;
 
 /// Under every system's limit for one variable, past which the script would not start at all.
 const MAX_CHARACTERS: usize = 32_000;
@@ -35,13 +35,8 @@ pub enum Status {
 
 /// Does nothing unless `notify` is set. An error means that the script could not start.
 pub fn send(settings: &Settings, notification: Notification) -> Result<()> {
-    let Some(typed) = settings.notify.as_deref().map(str::trim).filter(|typed| !typed.is_empty()) else {
-        return Ok(());
-    };
-    let dirs = &settings.dirs;
-    // A bare name is looked up on PATH.
-    let bare = !typed.contains(std::path::is_separator);
-    let script = if bare { typed.into() } else { typed_path(&dirs.home, &dirs.cwd, typed) };
+    let Some(typed) = settings.notify.as_deref().filter(|typed| !typed.is_empty()) else { return Ok(()) };
+    let script = Script::named(settings, typed);
     let (status, reason) = match &notification.status {
         Status::Completed => ("completed", ""),
         Status::Failed(reason) => ("failed", reason.as_str()),
@@ -62,19 +57,9 @@ pub fn send(settings: &Settings, notification: Notification) -> Result<()> {
                 value => command.env(name, clip(value, MAX_CHARACTERS).replace('\0', "")),
             };
         }
-        command.current_dir(&dirs.cwd);
         process::spawn_detached(command)
     };
-    let environment = Environment::new(settings);
-    start(process::command(&script, &environment))
-        .or_else(|error| {
-            if error.kind() == ErrorKind::NotFound {
-                return Err(error);
-            }
-            // It is not executable, or has no `#!` line.
-            let mut shell = process::command("sh", &environment);
-            shell.arg(&script);
-            start(shell)
-        })
-        .with_context(|| format!("cannot start the notify script {}", script.display()))
+    start(script.command())
+        .or_else(|failure| start(script.through_shell(failure)?))
+        .with_context(|| format!("cannot start the notify script {}", script.path.display()))
 }

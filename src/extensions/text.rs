@@ -1,6 +1,6 @@
 //! Short forms of paths and text.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::settings::Dirs;
 
@@ -10,11 +10,6 @@ pub fn with_tilde(dirs: &Dirs, path: &Path) -> String {
         .map_or(path.to_owned(), |rest| Path::new("~").join(rest))
         .display()
         .to_string()
-}
-
-/// A path as a user typed it: from `~`, from `base`, or absolute.
-pub fn typed_path(home: &Path, base: &Path, typed: &str) -> PathBuf {
-    Path::new(typed).strip_prefix("~").map_or_else(|_| base.join(typed), |rest| home.join(rest))
 }
 
 /// At most `limit` characters, the last of them `…` if any were dropped.

@@ -19,7 +19,7 @@ impl Dirs {
         let home = real(&home).unwrap_or(home);
         let folder = |variable: &str, name: &str| {
             let path = match std::env::var_os(variable).filter(|value| !value.is_empty()) {
-                Some(value) => expand(&home, &cwd, Path::new(&value)),
+                Some(value) => typed_path(&home, &cwd, value),
                 None => home.join(name),
             };
             real(&path).unwrap_or(path)
@@ -61,9 +61,10 @@ impl Dirs {
     }
 }
 
-/// `written` as an absolute path, with `~` as the home folder.
-pub(super) fn expand(home: &Path, base: &Path, written: &Path) -> PathBuf {
-    written.strip_prefix("~").map_or_else(|_| base.join(written), |rest| home.join(rest))
+/// A path as a user typed it: from `~`, from `base`, or absolute.
+pub fn typed_path(home: &Path, base: &Path, typed: impl AsRef<Path>) -> PathBuf {
+    let typed = typed.as_ref();
+    typed.strip_prefix("~").map_or_else(|_| base.join(typed), |rest| home.join(rest))
 }
 
 /// Resolves symlinks. Windows answers `\\?\C:\x`, which shells refuse, so that prefix is dropped.

@@ -163,6 +163,8 @@ impl Reader<'_> {
             Some('，' | '：' | '｛' | '｝') => "; use ASCII punctuation, not full-width",
             Some('\\') => r"; write a backslash as \\",
             Some('#') => "; comments start with //",
+            Some('`') => "; remove the ``` lines around the JSON",
+            Some(letter) if letter.is_alphabetic() => "; put text in quotes",
             _ => "",
         };
         anyhow!("{}: {}{hint}", self.advance(offset).in_file(self.file), error.kind())

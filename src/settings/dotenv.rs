@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::{is_absent, read_text};
+use super::{is_absent, keys, read_text};
 
 pub(super) const PREFIX: &str = "DEEPCODE_";
+/// A few lines of `A=$A$A` would otherwise fill any memory, and a project's are read before it is trusted.
+const MAX_VALUE_BYTES: usize = 64 << 10;
+const MAX_REFERENCES: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Variable {
@@ -44,15 +47,33 @@ pub(super) fn from_project_file(path: &Path, warnings: &mut Vec<String>) -> Resu
         warnings.push(format!("{} was not read: {error}", path.display()));
         String::new()
     });
-    let ours = |line: &str| line.trim_start().trim_start_matches("export").trim_start().starts_with(PREFIX);
+    let ours = |line: &str| has_prefix(line.trim_start().trim_start_matches("export").trim_start());
     let lines: Vec<_> = text.lines().map(|line| if ours(line) { line } else { "" }).collect();
     parse(path, &lines.join("\n"), warnings)
 }
 
+fn has_prefix(name: &str) -> bool {
+    name.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
+}
+
+/// Our own names count in any letter case. Other variables' are exact.
+fn spelling(name: String) -> String {
+    let is_ours = match has_prefix(&name) {
+        true => keys::of_variable(&name[PREFIX.len()..]).is_some(),
+        false => name.eq_ignore_ascii_case("DEEPSEEK_API_KEY"),
+    };
+    if is_ours { name.to_ascii_uppercase() } else { name }
+}
+
 fn parse(path: &Path, text: &str, warnings: &mut Vec<String>) -> Result<Variables> {
+    let references = text.matches('$').count();
+    ensure!(references <= MAX_REFERENCES, "{} has over {MAX_REFERENCES} `$`; use fewer", path.display());
     let mut variables = Variables::new();
     for item in dotenvy::from_read_iter(text.as_bytes()) {
-        match item {
+        match item.map(|(name, value)| (spelling(name), value)) {
+            Ok((name, value)) if value.len() > MAX_VALUE_BYTES => {
+                bail!("{}: {name} is longer than 64 KiB; shorten it", path.display())
+            }
             Ok((name, value)) if value.is_empty() => drop(variables.remove(&name)),
             Ok((name, value)) => {
                 variables.insert(name, Variable { value, source: path.display().to_string() });

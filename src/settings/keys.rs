@@ -155,6 +155,12 @@ pub fn find(name: &str) -> Option<&'static Setting> {
         .filter(|setting| setting.name.starts_with("env.") || !name.starts_with("env."))
 }
 
+/// The setting of `DEEPCODE_<name>`. A slip such as `BASEURL` counts, or the key would go to another host.
+pub(super) fn of_variable(name: &str) -> Option<&'static Setting> {
+    let name = fold(name);
+    SETTINGS.iter().find(|setting| setting.variable.is_some_and(|variable| fold(variable) == name))
+}
+
 /// The known name that `name` is most likely a slip for.
 pub fn nearest(name: &str) -> Option<&'static str> {
     let name = fold(name);

@@ -102,7 +102,7 @@ impl Kind {
     }
 }
 
-pub(super) fn flag(value: &Value) -> Option<bool> {
+pub(crate) fn flag(value: &Value) -> Option<bool> {
     match value.as_str().map_or_else(|| value.to_string(), |word| word.trim().to_lowercase()).as_str() {
         "1" | "true" | "enabled" | "yes" | "on" => Some(true),
         "0" | "false" | "disabled" | "no" | "off" => Some(false),

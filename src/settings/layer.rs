@@ -59,6 +59,7 @@ impl Layer {
             warnings
                 .push(format!("{file} belongs to another program called deepcode and is not used{advice}"));
         } else {
+            check_provider_keys(&document)?;
             check_names(&document, warnings)?;
             for setting in SETTINGS {
                 collect(&document, setting, &mut entries)?;
@@ -77,7 +78,7 @@ impl Layer {
                 continue;
             };
             let (text, source) = (Value::from(variable.value.as_str()), variable.source.clone());
-            let known = SETTINGS.iter().find(|setting| setting.variable == Some(name));
+            let known = keys::of_variable(name);
             let Some(setting) = known.or_else(|| keys::find("env")) else { continue };
             entries.push(match known {
                 None => Entry { setting, member: Some(name.to_owned()), value: text, source },
@@ -186,6 +187,23 @@ fn check_names(document: &Document, warnings: &mut Vec<String>) -> Result<()> {
     Ok(())
 }
 
+/// Here a provider never holds its key.
+fn check_provider_keys(document: &Document) -> Result<()> {
+    match provider_with_key(document) {
+        Some(name) => bail!(
+            "{}: a provider has no apiKey; remove it and run `deepcode auth set {name}`. If the file belongs \
+             to another program called deepcode, {ELSEWHERE}",
+            document.place(&["providers", name, "apiKey"])
+        ),
+        None => Ok(()),
+    }
+}
+
+fn provider_with_key(document: &Document) -> Option<&str> {
+    let providers = document.get(&["providers"])?.as_object()?;
+    providers.iter().find(|(_, provider)| provider.get("apiKey").is_some()).map(|(name, _)| name.as_str())
+}
+
 /// Another program is also called deepcode, and keeps settings of its own shape at the same paths.
 /// It writes these keys whenever it saves.
 pub(super) fn is_foreign(document: &Document) -> bool {
@@ -195,7 +213,8 @@ pub(super) fn is_foreign(document: &Document) -> bool {
 
 /// Keys that are either that program's or a slip for ours.
 pub(super) fn may_be_foreign(document: &Document) -> bool {
-    is_foreign(document) || ["apiKey", "baseURL"].iter().any(|name| document.get(&[name]).is_some())
+    let at_top = ["apiKey", "baseURL"].iter().any(|name| document.get(&[name]).is_some());
+    is_foreign(document) || at_top || provider_with_key(document).is_some()
 }
 
 pub(super) const ELSEWHERE: &str = "set DEEPCODE_HOME to give this one a folder of its own";

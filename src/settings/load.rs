@@ -34,7 +34,7 @@ impl Found {
         let user = Layer::from_file(&dirs.settings_file(), Origin::User, &mut warnings)?;
         let mut project = Vec::new();
         if let Some(file) = file {
-            let file = super::dirs::expand(&dirs.home, &dirs.cwd, file);
+            let file = super::typed_path(&dirs.home, &dirs.cwd, file);
             let layer = Layer::from_file(&file, Origin::Chosen, &mut warnings)?;
             project
                 .push(layer.with_context(|| format!("the settings file {} does not exist", file.display()))?);

@@ -61,21 +61,25 @@ fn mask(value: &Value, secret: bool, known: &[Secret]) -> Value {
     }
 }
 
-/// Masks known keys, passwords in URLs, `token=…` and what follows `Bearer`.
+/// Masks known keys, logins in URLs, `token=…`, and what follows `Bearer` or a header such as `X-Api-Key:`.
 fn mask_within(text: &str, known: &[Secret]) -> String {
     let long = known.iter().filter(|secret| secret.expose().len() >= 8);
     let text = long.fold(text.to_owned(), |text, secret| text.replace(secret.expose(), &secret.hint()));
-    let mut after_bearer = false;
+    let mut is_announced = false;
     let word = |piece: &str| {
         let word = piece.trim_end_matches([' ', '&', '?']);
-        let is_token = std::mem::replace(&mut after_bearer, word.eq_ignore_ascii_case("bearer"));
-        let password =
-            url::Url::parse(word).ok().and_then(|url| url.password().map(|text| format!(":{text}@")));
-        let shown = match (word.split_once('='), password) {
-            _ if is_token => MASK.to_owned(),
-            (Some((name, _)), _) if is_secret_name(name) => format!("{name}={MASK}"),
-            (_, Some(password)) => word.replace(&password, &format!(":{MASK}@")),
-            _ => word.to_owned(),
+        let named = word.find(['=', ':']).map(|at| word.split_at(at + 1));
+        let named = named.filter(|(name, _)| is_secret_name(&name[..name.len() - 1]));
+        let value = named.map_or(word, |(_, value)| value);
+        let is_secret = is_announced || named.is_some();
+        let is_scheme = ["", "basic", "token"].iter().any(|scheme| value.eq_ignore_ascii_case(scheme));
+        is_announced = value.eq_ignore_ascii_case("bearer") || is_secret && is_scheme;
+        let shown = match named {
+            _ if is_announced => word.to_owned(),
+            Some((name, _)) => format!("{name}{MASK}"),
+            None if is_secret => MASK.to_owned(),
+            None if word.contains("://") => without_login(word),
+            None => word.to_owned(),
         };
         shown + &piece[word.len()..]
     };
@@ -96,5 +100,7 @@ fn is_secret_name(name: &str) -> bool {
         "credentials",
         "dsn",
     ];
-    ends.iter().any(|end| folded.ends_with(end)) || folded.contains("secret") || name.ends_with("_PAT")
+    ends.iter().any(|end| folded.ends_with(end))
+        || ["secret", "webhook"].iter().any(|part| folded.contains(part))
+        || name.ends_with("_PAT")
 }

@@ -1,6 +1,24 @@
 //! Prompts are compiled in; a file of the same name under `~/.deepcode/prompts/` replaces one.
 
+use std::path::Path;
+
 use super::{Dirs, is_absent, read_text};
+
+const NAMES: [&str; 13] = [
+    "compact.md",
+    "draft-goal.md",
+    "grade.md",
+    "init.md",
+    "memory.md",
+    "plan-mode.md",
+    "remember.md",
+    "review-call.md",
+    "subagents/explore.md",
+    "subagents/general.md",
+    "subagents/plan.md",
+    "subagents/verify.md",
+    "system.md",
+];
 
 /// `prompt!(dirs, "system.md")` is the text of `prompts/system.md`, or the user's version of it.
 macro_rules! prompt {
@@ -11,6 +29,19 @@ macro_rules! prompt {
 pub(crate) use prompt;
 
 impl Dirs {
+    /// Each file under `prompts/`, and why it replaces nothing if it does not.
+    pub(crate) fn own_prompts(&self) -> Vec<anyhow::Result<String>> {
+        let check = |name: String| {
+            anyhow::ensure!(
+                NAMES.contains(&&*name),
+                "prompts/{name} replaces nothing; the prompts are {}",
+                NAMES.join(", ")
+            );
+            self.prompt(&name, "").map(|_| name)
+        };
+        files_in(&self.config.join("prompts")).into_iter().map(check).collect()
+    }
+
     pub(crate) fn prompt(&self, name: &str, bundled: &str) -> anyhow::Result<String> {
         let path = self.config.join("prompts").join(name);
         match read_text(&path) {
@@ -18,5 +49,28 @@ impl Dirs {
             Err(error) if is_absent(&error) => Ok(bundled.trim().to_owned()),
             Err(error) => anyhow::bail!("cannot use the prompt {}: {error}", path.display()),
         }
+    }
+}
+
+fn files_in(folder: &Path) -> Vec<String> {
+    let walk = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .hidden(true)
+        .max_depth(Some(2))
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let files = walk.flatten().filter(|entry| !entry.path().is_dir());
+    files
+        .filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_string_lossy().replace('\\', "/")))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_bundled_prompt_is_named() {
+        let mut bundled = super::files_in(concat!(env!("CARGO_MANIFEST_DIR"), "/prompts").as_ref());
+        bundled.retain(|name| !name.starts_with("skills/"));
+        assert_eq!(bundled, super::NAMES);
     }
 }

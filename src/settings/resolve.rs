@@ -1,18 +1,16 @@
 //! Folds the layers into the settings in force.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 
-use super::dirs::expand;
 use super::dotenv::PREFIX;
 use super::layer::{Entry, Origin};
 use super::{
     DefaultMode, Dirs, Effort, FilesApi, Kind, Permissions, Retain, RuleText, Secret, Settings, Sources,
-    fold, keys,
+    fold, keys, typed_path,
 };
 
 /// Variables whose keys only deepcode itself may see.
@@ -32,10 +30,6 @@ pub(super) fn settings(dirs: Dirs, sources: Sources) -> Result<Settings> {
     let on = |name| value(&sources, name) == Some(true);
     let count = |name| value::<u64>(&sources, name).unwrap_or_default();
     let text = |name| value::<String>(&sources, name);
-    let script = |name| {
-        let home = |rest: &str| dirs.home.join(rest).to_string_lossy().into_owned();
-        text(name).map(|written| written.strip_prefix("~/").map_or(written.clone(), home))
-    };
     let member = |entry: &Entry| Some((entry.member.clone()?, entry.value.as_bool()?));
     let api_key = match sources.api_key() {
         Some((key, source)) => match Kind::Key.check(&key.into()) {
@@ -76,8 +70,8 @@ pub(super) fn settings(dirs: Dirs, sources: Sources) -> Result<Settings> {
         permissions: permissions(&dirs, &sources)?,
         agent: text("agent"),
         enabled_skills: sources.all("enabledSkills").filter_map(member).collect(),
-        notify: script("notify"),
-        web_search_tool: script("webSearchTool"),
+        notify: text("notify"),
+        web_search_tool: text("webSearchTool"),
         reply_language: text("replyLanguage"),
         debug_log: on("debugLogEnabled"),
         auto_update: on("autoUpdate"),
@@ -186,7 +180,7 @@ fn permissions(dirs: &Dirs, sources: &Sources) -> Result<Permissions> {
         }
         let base = document.path.ancestors().nth(2).filter(|_| layer.origin == Origin::Project);
         for entry in layer.entries.iter().filter(|entry| entry.setting.name == "permissions.addWorkingDirs") {
-            let folder = expand(&dirs.home, base.unwrap_or(&dirs.project), Path::new(entry.text()));
+            let folder = typed_path(&dirs.home, base.unwrap_or(&dirs.project), entry.text());
             permissions.add_working_dirs.push(super::dirs::real(&folder).unwrap_or(folder));
         }
         let project = dirs.project_key();

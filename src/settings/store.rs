@@ -53,7 +53,10 @@ pub(super) fn update(
 
     let document = Document::read_settings(&file).context("nothing was saved")?;
     if document.as_ref().is_some_and(may_be_foreign) {
-        bail!("{}: it has the keys of another program called deepcode; {ELSEWHERE}", cannot());
+        bail!(
+            "{}: it has keys such as apiKey or costWarnCNY, which are those of another program called deepcode; {ELSEWHERE}",
+            cannot()
+        );
     }
     let old = document.as_ref().and_then(|document| document.get(path));
     let new = change(old);

@@ -103,6 +103,8 @@ fn n1_p5_a_fault_is_located_and_named() {
         (r#"{"env": {"base_url": "http://127.0.0.1:1"}}"#, "did you mean \"env.BASE_URL\"?"),
         (r#"{"env": {"BASE_URL": "localhost:8000"}}"#, "must be a URL"),
         (r#"{"env": {"API_KEY": "sk-private one"}}"#, "must be a key"),
+        ("```json\n{}\n```", ":1:1: Unexpected token; remove the ``` lines"),
+        (r#"{"model": flash}"#, "; put text in quotes"),
         (r#"{"temperature": 3}"#, "must be a number from 0 to 2, not 3"),
         (r#"{"retainRatio": 0.5, "retainTokens": 9}"#, "not both"),
         ("[]", "must be one object"),
@@ -126,6 +128,34 @@ fn a_misspelt_key_gets_a_hint_and_a_bad_section_its_place() {
     );
     let error = settings.section::<std::collections::BTreeMap<String, u8>>("ui").unwrap_err().to_string();
     assert!(error.contains("settings.json:3:7: ui.b: must be a whole number"), "{error}");
+}
+
+#[test]
+fn a_long_key_over_many_values_on_one_line_loads() {
+    let home = Home::new();
+    let env = Value::from_iter((0..20_000).map(|n| (format!("V{n}"), "x")));
+    home.user(json!({ "modelParams": { "k".repeat(1 << 20): vec![0; 50_000] }, "env": env }));
+    assert_eq!(home.load().env.len(), 20_000);
+}
+
+#[test]
+fn our_variables_count_in_any_spelling_and_cannot_multiply() {
+    let mut home = Home::new();
+    home.put(".deepcode/.env", "deepcode_model=m\nDeepSeek_Api_Key=k");
+    home.export("DEEPCODE_BASEURL", "http://127.0.0.1:1");
+    let Settings { model, api_key, base_url, .. } = home.load();
+    assert_eq!(
+        (&*model, api_key, base_url.as_deref()),
+        ("m", Some(Secret::new("k")), Some("http://127.0.0.1:1"))
+    );
+
+    for (line, expected) in
+        [("${DEEPCODE_A}".repeat(2), "longer than 64 KiB"), ("$X".repeat(100), "over 1000")]
+    {
+        home.put("app/.env", format!("DEEPCODE_A=x\n{}", format!("DEEPCODE_A={line}\n").repeat(60)));
+        let error = home.load_as(Trust::default()).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
 }
 
 #[test]
@@ -158,6 +188,7 @@ fn our_keys_are_masked_and_reach_no_child() {
     home.user(json!({
         "env": { "API_KEY": "overridden", "TAVILY_API_KEY": "tavily", "PLUS_API_KEY": "plus", "COLOUR": "1" },
         "keys": { "openrouter": "saved" },
+        "providers": { "lab": { "key_variable": "LAB" } },
     }));
     home.put(".deepcode/.env", "LANGSMITH_API_KEY=smith");
     for name in ["DEEPCODE_API_KEY", "COPY"] {
@@ -172,7 +203,11 @@ fn our_keys_are_masked_and_reach_no_child() {
     }
     let hidden = |name: &str| settings.hidden_variables.contains(&name.into());
     assert!(
-        hidden("COPY") && hidden("DEEPCODE_API_KEY") && hidden("DEEPSEEK_API_KEY") && !hidden("PLUS_API_KEY")
+        hidden("COPY")
+            && hidden("LAB")
+            && hidden("DEEPCODE_API_KEY")
+            && hidden("DEEPSEEK_API_KEY")
+            && !hidden("PLUS_API_KEY")
     );
     assert_eq!(settings.variable("LANGSMITH_API_KEY").unwrap(), "smith");
     assert!(!format!("{settings:?}").contains("0123456789"));
@@ -351,17 +386,18 @@ fn n1_a_broken_or_foreign_file_is_never_written() {
 fn whatever_is_named_like_a_secret_is_masked_for_show() {
     let home = Home::new();
     let server = json!({
-        "args": ["--api-key", "SECRET", "--token=SECRET", "postgres://me:SECRET@db/x", "https://h/?key=SECRET&a=1"],
+        "args": ["--api-key", "SECRET", "--token=SECRET", "postgres://me:SECRET@db/x", "https://h/?key=SECRET&a=1",
+            "https://SECRET@h/x", "X-Api-Key:SECRET", "X-Api-Key: SECRET", "Authorization:Basic SECRET"],
         "command": "curl -H 'Authorization: Bearer SECRET' sk-known-SECRET",
-        "headers": { "X": "SECRET" },
+        "Headers": { "X": "SECRET" },
     });
-    let env = json!({ "API_KEY": "sk-known-SECRET", "GITHUB_TOKEN": "SECRET", "EDITOR": "vim" });
+    let env = json!({ "API_KEY": "sk-known-SECRET", "GITHUB_TOKEN": "SECRET", "EDITOR": "vim", "SLACK_WEBHOOK_URL": "https://h/SECRET" });
     home.user(json!({ "env": env, "keys": { "a": "SECRET" }, "mcpServers": { "s": server } }));
     let settings = home.load();
     let shown =
         Value::from_iter(settings.sources.in_force().iter().map(|entry| entry.masked(&settings.secrets)));
     let shown = shown.to_string();
-    assert!(!shown.contains("SECRET") && shown.contains("vim") && shown.contains("me:****@db/x"), "{shown}");
+    assert!(!shown.contains("SECRET") && shown.contains("vim") && shown.contains("//****@db/x"), "{shown}");
 }
 
 /// `UPDATE_DOCS=1 cargo test the_manual` rewrites both.

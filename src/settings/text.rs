@@ -1,5 +1,6 @@
 //! Reads the text files that people write for us.
 
+use std::fs::Metadata;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -8,9 +9,9 @@ const MAX_BYTES: u64 = 4 << 20;
 /// The file's text with `\n` line ends. A byte-order mark selects UTF-8 or UTF-16.
 pub fn read_text(path: &Path) -> io::Result<String> {
     // Opening a FIFO would block, so look first.
-    if !path.metadata()?.is_file() {
+    if !metadata(path)?.is_file() {
         if is_placeholder(path) {
-            return Err(io::ErrorKind::NotFound.into());
+            return Err(io::Error::new(io::ErrorKind::NotFound, "it is an empty folder"));
         }
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -24,6 +25,16 @@ pub fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A link whose target has moved is a fault: taken for an absent file, it would drop rules and guards unnoticed.
+pub fn metadata(path: &Path) -> io::Result<Metadata> {
+    path.metadata().map_err(|error| match path.read_link() {
+        Ok(target) if is_absent(&error) => {
+            io::Error::other(format!("it is a link to {}, which does not exist", target.display()))
+        }
+        _ => error,
+    })
 }
 
 pub fn is_absent(error: &io::Error) -> bool {

@@ -36,7 +36,7 @@ async fn commands_give_one_clean_line_each_and_fail_alone() {
     assert_eq!(line.refresh_every().as_millis(), 500);
     assert_eq!(
         texts(&line).await,
-        ["main", "red ␈x", "\"display_name\":\"flash\"", "1,2,3,4,5,6,7,8,9,10,11…"]
+        ["main", "red x", "\"display_name\":\"flash\"", "1,2,3,4,5,6,7,8,9,10,11…"]
     );
     let first = Segment { text: "main".into(), color: Some("cyan".into()), new_line: true };
     assert_eq!(line.render(&SessionFacts::default()).await[0], first);

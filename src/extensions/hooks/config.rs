@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::HookEvent;
 use super::event::NAMES;
-use crate::settings::{Settings, read_json};
+use crate::settings::{Settings, fold, read_json};
 
 pub struct Hook {
     pub event: &'static str,
@@ -114,9 +114,7 @@ fn add(
     hooks: &mut Vec<Hook>,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let Some(event) =
-        NAMES.into_iter().find(|name| name.eq_ignore_ascii_case(&written.replace(['_', '-'], "")))
-    else {
+    let Some(event) = NAMES.into_iter().find(|name| fold(name) == fold(written)) else {
         let near = NAMES.iter().find(|name| strsim::damerau_levenshtein(name, written) <= 2);
         let hint = near.map(|name| format!("; did you mean {name}?")).unwrap_or_default();
         warnings
@@ -125,12 +123,13 @@ fn add(
     };
     for group in groups {
         for handler in group.hooks {
-            if let Some(kind) = handler.kind.filter(|kind| !kind.eq_ignore_ascii_case("command")) {
+            if let Some(kind) = handler.kind.filter(|kind| fold(kind) != "command") {
                 let file = file.display();
                 warnings.push(format!("{file}: a {event} hook of type {kind} is skipped; only commands run"));
                 continue;
             }
-            let program = match (handler.argv.as_deref(), handler.command, handler.args) {
+            let command = handler.command.filter(|command| !command.trim().is_empty());
+            let program = match (handler.argv.as_deref(), command, handler.args) {
                 (Some([program, arguments @ ..]), ..) => Program::Direct(program.clone(), arguments.to_vec()),
                 (_, Some(program), Some(arguments)) => Program::Direct(program, arguments),
                 (_, Some(script), None) => Program::Shell(script),

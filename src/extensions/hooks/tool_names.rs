@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::ToolUse;
-use crate::extensions::text::typed_path;
+use crate::settings::typed_path;
 
 /// Tool, our parameter, theirs.
 const PARAMETERS: [(&str, &str, &str); 4] = [
@@ -44,7 +44,7 @@ pub fn input(tool: ToolUse, home: &Path, cwd: &Path) -> Value {
     if names(tool.name).len() > 1 {
         for key in ["file_path", "path"] {
             if let Some(Value::String(path)) = input.get_mut(key) {
-                *path = without_dots(&typed_path(home, cwd, path)).to_string_lossy().into_owned();
+                *path = without_dots(&typed_path(home, cwd, &*path)).to_string_lossy().into_owned();
             }
         }
     }

@@ -10,9 +10,9 @@ use serde_json::{Map, Value};
 use super::definition::OAuth;
 use super::entry::Entry;
 use super::{Definition, McpServer, McpTransport, names};
-use crate::extensions::text::{typed_path, with_tilde};
+use crate::extensions::text::with_tilde;
 use crate::settings::keys::is_remark;
-use crate::settings::{Dirs, Settings, fold, read_json};
+use crate::settings::{Dirs, Settings, fold, read_json, typed_path};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -78,7 +78,7 @@ pub fn load(settings: &Settings, sources: &Sources) -> Result<(Vec<Definition>, 
         }
     }
     for file in sources.files {
-        let file = &typed_path(&dirs.home, &dirs.cwd, &file.to_string_lossy());
+        let file = &typed_path(&dirs.home, &dirs.cwd, file);
         ensure!(file.exists(), "the MCP configuration {} does not exist", file.display());
         loader.read(Origin { file, folder: &dirs.cwd, is_project: false, is_settings: false })?;
     }
@@ -137,7 +137,10 @@ impl Loader<'_> {
     fn add(&mut self, servers: &Map<String, Value>, origin: Origin) {
         let Origin { file, folder, is_project, is_settings } = origin;
         let source = with_tilde(&self.settings.dirs, file);
-        for (name, value) in servers.iter().filter(|(name, value)| value.is_object() || !is_remark(name)) {
+        // `"//name"` is a server that is commented out.
+        let is_server =
+            |name: &str, value: &Value| !name.starts_with("//") && (value.is_object() || !is_remark(name));
+        for (name, value) in servers.iter().filter(|(name, value)| is_server(name, value)) {
             let under = self.written.remove(name).filter(|_| is_settings && is_project);
             let entry = match Entry::parse(value) {
                 Ok(entry) => entry,

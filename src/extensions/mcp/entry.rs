@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::definition::OAuth;
-use crate::settings::fold;
+use crate::settings::{self, fold};
 
 /// Folded. Other programs' own keys are passed over, so only a near miss of these is a mistake.
 const KEYS: [&str; 9] = [
@@ -132,7 +132,7 @@ fn map(value: &Value) -> Result<BTreeMap<String, String>> {
 }
 
 fn flag(value: &Value) -> Result<bool> {
-    text(value)?.to_lowercase().parse().ok().context("write true or false")
+    settings::flag(value).context("write true or false")
 }
 
 fn number<T: std::str::FromStr>(value: &Value) -> Result<T> {

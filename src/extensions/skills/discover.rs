@@ -12,7 +12,7 @@ use super::{Skill, Skills, bundled, identity};
 use crate::extensions::origin::{Origin, is_document};
 use crate::extensions::text::{clip, one_line, with_tilde};
 use crate::extensions::{agents, front_matter};
-use crate::settings::{Settings, is_absent, read_text};
+use crate::settings::{Settings, is_absent, read_text, typed};
 
 const FILE: &str = "SKILL.md";
 
@@ -21,10 +21,16 @@ const FILE: &str = "SKILL.md";
 struct Header {
     name: Option<String>,
     description: Option<String>,
-    #[serde(default)]
-    disable_model_invocation: Value,
+    disable_model_invocation: Option<bool>,
+    /// Other programs keep anything here.
     #[serde(default)]
     metadata: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Metadata {
+    allow_implicit_invocation: Option<bool>,
 }
 
 impl Skills {
@@ -147,12 +153,11 @@ fn describe(origin: Origin, path: PathBuf, text: &str) -> Result<Skill> {
     let first_line = || body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();
     let description = one_line(&header.description.unwrap_or_else(first_line));
     ensure!(!description.is_empty() || !body.is_empty(), "it is empty");
-    let says = |value: &Value, flag: bool| {
-        *value == flag || value.as_str().is_some_and(|word| word.eq_ignore_ascii_case(&flag.to_string()))
-    };
+    let metadata: Metadata =
+        if header.metadata.is_object() { typed(&header.metadata)? } else { Metadata::default() };
     let manual = command
-        || says(&header.disable_model_invocation, true)
-        || says(&header.metadata["allow-implicit-invocation"], false);
+        || header.disable_model_invocation == Some(true)
+        || metadata.allow_implicit_invocation == Some(false);
     let name = clip(&one_line(&name).replace(' ', "-"), 128);
     Ok(Skill { name, description, origin, path, enabled: true, manual })
 }

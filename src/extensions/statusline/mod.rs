@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::module::Module;
-use super::text::{clip, one_line, typed_path};
-use crate::settings::{Dirs, Settings};
+use super::text::{clip, one_line};
+use crate::settings::{Dirs, Settings, typed_path};
 use crate::workspace::process::{self, Environment};
 use crate::workspace::{printable, without_escapes};
 

@@ -22,6 +22,11 @@ struct Section {
     tavily_url: Option<String>,
 }
 
+/// For `doctor`.
+pub fn check_settings(settings: &Settings) -> Result<()> {
+    sections(settings).map(drop)
+}
+
 fn sections(settings: &Settings) -> Result<Vec<Layered<Section>>> {
     settings.section("web")
 }

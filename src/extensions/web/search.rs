@@ -1,7 +1,6 @@
 //! Answers a search from the first source that is set up: the user's script, DeepSeek, or Tavily.
 
 use std::fmt::Write;
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::{read_body, root_cause, sections};
 use crate::deepseek::{Client, Model, SearchHit, http_builder};
-use crate::extensions::text::{clip, one_line, typed_path};
+use crate::extensions::script::Script;
+use crate::extensions::text::{clip, one_line};
 use crate::settings::Settings;
-use crate::workspace::process::{self, Environment};
+use crate::workspace::process;
 
 const TAVILY: &str = "https://api.tavily.com/search";
 const SCRIPT_TIME: Duration = Duration::from_secs(120);
@@ -26,14 +26,14 @@ pub async fn search(
     query: &str,
     count: usize,
 ) -> Result<String> {
-    let script = settings.web_search_tool.as_deref().map(str::trim).filter(|script| !script.is_empty());
+    let script = settings.web_search_tool.as_deref().filter(|script| !script.is_empty());
     if (script.is_none() || settings.prefer_deepseek_search)
         && let Some(hits) = client.search(model, query).await
     {
         return Ok(list(&hits?, count));
     }
     if let Some(script) = script {
-        return run_script(settings, script, query).await;
+        return run_script(Script::named(settings, script), query).await;
     }
     let key = settings
         .variable("TAVILY_API_KEY")
@@ -62,28 +62,21 @@ fn list(hits: &[SearchHit], count: usize) -> String {
     if text.is_empty() { "No results; try other words.".into() } else { text }
 }
 
-async fn run_script(settings: &Settings, typed: &str, query: &str) -> Result<String> {
-    let (dirs, environment) = (&settings.dirs, Environment::new(settings));
-    let at = |folder| Some(typed_path(&dirs.home, folder, typed)).filter(|path| path.is_file());
-    // A bare name is looked up on PATH, so that no file of a project can stand in for it.
-    let path = typed.contains(std::path::is_separator).then(|| at(&dirs.cwd).or_else(|| at(&dirs.project)));
-    let script = path.flatten().unwrap_or_else(|| typed.into());
+async fn run_script(script: Script<'_>, query: &str) -> Result<String> {
     // The model's words must not pass for an option.
     let query = if query.starts_with('-') { format!(" {query}") } else { query.to_owned() };
     let run = |mut command: tokio::process::Command| {
-        command.arg(&query).current_dir(&dirs.cwd);
+        command.arg(&query);
         process::capture(command, b"", SCRIPT_TIME, SCRIPT_CHARACTERS * 4)
     };
-    let ran = match run(process::command(&script, &environment)).await {
-        // It is not executable, or has no `#!` line.
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            let mut shell = process::command("sh", &environment);
-            shell.arg(&script);
-            run(shell).await
+    let ran = async {
+        match run(script.command()).await {
+            Err(failure) => run(script.through_shell(failure)?).await,
+            ran => ran,
         }
-        ran => ran,
     };
-    let ran = ran.with_context(|| format!("cannot start the search script {}", script.display()))?;
+    let ran =
+        ran.await.with_context(|| format!("cannot start the search script {}", script.path.display()))?;
     ensure!(!ran.timed_out, "the search script was stopped after {SCRIPT_TIME:?}");
     ensure!(
         ran.exit == Some(0),
