@@ -120,6 +120,36 @@ fn faults_in_what_the_user_wrote_are_all_reported_at_once() {
 }
 
 #[test]
+fn what_would_stop_a_prompt_or_never_run_is_found() {
+    let stage = Stage::new();
+    stage.settings(json!({"memory": {"autoSave": "maybe"}, "web": {"hosts": 1}, "notify": "~/gone.sh", "webSearchTool": "sh"}));
+    stage.put_home(".deepcode/prompts/compact.md", "Sum up.");
+    stage.put_home(".deepcode/prompts/sytem.md", "Be brief.");
+    Report::of(&stage)
+        .has("fail", "memory", "memory.autoSave: must be true or false")
+        .has("warn", "web", "web.hosts")
+        .has("warn", "notify", "gone.sh was not found")
+        .has("pass", "webSearchTool", "sh")
+        .has("pass", "prompts", "compact.md")
+        .has("warn", "prompts", "sytem.md replaces nothing");
+    stage.env("DEEPCODE_AGENT", "../x");
+    Report::of(&stage).has("fail", "agent", "cannot be a name");
+}
+
+#[test]
+fn other_agents_files_are_named_here_and_in_no_run() {
+    let stage = Stage::new();
+    stage.put_home(".deepagents/config.toml", "[models]\n");
+    stage.put(".claude/settings.json", r#"{"permissions": {"deny": ["Bash(rm:*)"]}, "hooks": {}}"#);
+    Report::of(&stage).has("warn", "settings", "config.toml").has(
+        "skip",
+        "settings",
+        "is not read: permissions",
+    );
+    assert!(!stage.run(["-n", "hi"]).success().err.contains("not read"));
+}
+
+#[test]
 fn each_mcp_server_is_started_and_its_secrets_stay_unseen() {
     let stage = Stage::new();
     let working = r#"

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::envelope::Invocation;
 use crate::extensions::agents::{self, Reset};
-use crate::settings::{Dirs, Settings};
+use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,9 +34,8 @@ enum Action {
     },
 }
 
-pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
-    let settings =
-        Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+    let settings = invocation.settings_quietly()?;
     match args.action.unwrap_or(Action::List) {
         Action::List => list(&settings, invocation)?,
         Action::Reset { agent, target, dry_run } => {
@@ -44,8 +43,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
             if !dry_run {
                 reset.apply()?;
             }
-            let data =
-                json!({"agent": agent, "target": target, "backup": reset.backup(), "dry_run": dry_run});
+            let data = json!({"agent": agent, "target": target, "backup": reset.backup().map(|path| path.to_string_lossy()), "dry_run": dry_run});
             invocation.print("agents reset", &data, || {
                 let verb = if dry_run { "Would reset" } else { "Reset" };
                 let copy =
@@ -63,7 +61,7 @@ fn list(settings: &Settings, invocation: &Invocation) -> Result<()> {
     let folder = |name: &str| agents::own_folder(&settings.dirs, name);
     let data: Vec<_> = names
         .iter()
-        .map(|name| json!({"name": name, "path": folder(name), "is_default": name == current}))
+        .map(|name| json!({"name": name, "path": folder(name).to_string_lossy(), "is_default": name == current}))
         .collect();
     invocation.print("agents list", &data, || {
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or_default();

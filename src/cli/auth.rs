@@ -9,7 +9,7 @@ use crossterm::terminal;
 use serde::Serialize;
 use serde_json::json;
 
-use super::config::{load, print_path};
+use super::config::print_path;
 use super::envelope::Invocation;
 use crate::deepseek::{Client, Model, Provider, providers};
 use crate::settings::{self, Dirs, Secret, Settings};
@@ -64,7 +64,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     if let Command::Path = command {
         return print_path("auth path", &dirs, invocation).map(|()| ExitCode::SUCCESS);
     }
-    let settings = load(dirs, invocation)?;
+    let settings = invocation.settings()?;
     let known = providers(&settings)?;
     let provider = match &command {
         Command::Status { provider, .. } | Command::Set { provider, .. } | Command::Remove { provider } => {
@@ -77,8 +77,6 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
         Command::List | Command::Path => None,
     };
     let name = provider.map(|provider| provider.name.as_str());
-    let reloaded =
-        || Settings::load(settings.dirs.clone(), invocation.settings_file.as_deref(), invocation.granted);
     match command {
         Command::List | Command::Path => {
             let all: Vec<_> =
@@ -106,11 +104,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
                 None => read_key()?,
             };
             settings::save_key(&settings.dirs, name, &key)?;
-            report("auth set", "Saved the key", &reloaded()?, provider, invocation)?;
+            report("auth set", "Saved the key", provider, invocation)?;
         }
         Command::Remove { .. } => {
             settings::save(&settings.dirs, &name.map_or(["env", "API_KEY"], |name| ["keys", name]), None)?;
-            report("auth remove", "No such key is saved now", &reloaded()?, provider, invocation)?;
+            report("auth remove", "No such key is saved now", provider, invocation)?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -122,7 +120,7 @@ pub(super) fn save_plus_key(invocation: &Invocation) -> Result<ExitCode> {
     settings::save_key_at(&dirs, &["env", "PLUS_API_KEY"], &key)?;
     let file = dirs.settings_file();
     let text = || format!("Saved the Plus key in {}, for the image and video skills.", file.display());
-    invocation.print("plus", &json!({ "path": file }), text).map(|()| ExitCode::SUCCESS)
+    invocation.print("plus", &json!({ "path": file.to_string_lossy() }), text).map(|()| ExitCode::SUCCESS)
 }
 
 fn find<'a>(known: &'a [Provider], name: &str) -> Result<Option<&'a Provider>> {
@@ -140,13 +138,8 @@ fn find<'a>(known: &'a [Provider], name: &str) -> Result<Option<&'a Provider>> {
 }
 
 /// Says what was done, and whether another key wins over the file.
-fn report(
-    command: &str,
-    done: &str,
-    settings: &Settings,
-    provider: Option<&Provider>,
-    invocation: &Invocation,
-) -> Result<()> {
+fn report(command: &str, done: &str, provider: Option<&Provider>, invocation: &Invocation) -> Result<()> {
+    let settings = &invocation.settings_quietly()?;
     let (status, file) =
         (Status::of(settings, provider), settings.dirs.settings_file().display().to_string());
     let other = status.source.as_ref().filter(|source| !source.starts_with(&file));

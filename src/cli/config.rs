@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::envelope::Invocation;
 use crate::settings::keys::{self, SETTINGS, Setting};
 use crate::settings::{self, Dirs, Kind, Settings};
-use crate::workspace::printable;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -49,17 +48,17 @@ struct Row {
     source: String,
 }
 
-pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     let dirs = Dirs::find(None)?;
     match args.command.unwrap_or(Command::Show) {
         Command::Show => {
-            let rows = rows(&load(dirs, invocation)?);
+            let rows = rows(&invocation.settings()?);
             invocation.print("config show", &rows, || table(&rows))?;
         }
         Command::List => list(invocation)?,
-        Command::Get { key } => return get(&load(dirs, invocation)?, &key, invocation),
-        Command::Set { key, value } => set(dirs, &key, Some(&value), invocation)?,
-        Command::Unset { key } => set(dirs, &key, None, invocation)?,
+        Command::Get { key } => return get(&invocation.settings()?, &key, invocation),
+        Command::Set { key, value } => set(&dirs, &key, Some(&value), invocation)?,
+        Command::Unset { key } => set(&dirs, &key, None, invocation)?,
         Command::Path => print_path("config path", &dirs, invocation)?,
         Command::Schema => {
             let schema = settings::reference::schema();
@@ -69,19 +68,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Loads the settings, and prints their warnings.
-pub(super) fn load(dirs: Dirs, invocation: &Invocation) -> Result<Settings> {
-    let settings = Settings::load(dirs, invocation.settings_file.as_deref(), invocation.granted)?;
-    for warning in &settings.warnings {
-        eprintln!("warning: {}", printable(warning));
-    }
-    Ok(settings)
-}
-
 pub(super) fn print_path(command: &str, dirs: &Dirs, invocation: &Invocation) -> Result<()> {
     let path = dirs.settings_file();
-    invocation
-        .print(command, &json!({ "path": path, "exists": path.exists() }), || path.display().to_string())
+    invocation.print(command, &json!({ "path": path.to_string_lossy(), "exists": path.exists() }), || {
+        path.display().to_string()
+    })
 }
 
 fn rows(settings: &Settings) -> Vec<Row> {
@@ -162,15 +153,15 @@ fn get(settings: &Settings, key: &str, invocation: &Invocation) -> Result<ExitCo
 }
 
 /// The settings are not loaded first, so that this can mend a bad value.
-fn set(dirs: Dirs, key: &str, text: Option<&str>, invocation: &Invocation) -> Result<()> {
+fn set(dirs: &Dirs, key: &str, text: Option<&str>, invocation: &Invocation) -> Result<()> {
     ensure!(invocation.settings_file.is_none(), "only your own settings.json can be changed; leave out -s");
     let (kind, path) = locate(key)?;
     let key = path.join(".");
     let value = text.map(|text| parse(kind, text).map_err(|why| anyhow!("{key} {why}"))).transpose()?;
-    settings::save(&dirs, &path, value)?;
+    settings::save(dirs, &path, value)?;
 
     let file = dirs.settings_file().display().to_string();
-    let settings = load(dirs, invocation).map_err(|error| error.context(format!("saved {key}, but")))?;
+    let settings = invocation.settings().map_err(|error| error.context(format!("saved {key}, but")))?;
     let in_force = settings.sources.in_force();
     let single = |entry: &&settings::Entry| !matches!(entry.setting.kind, Kind::List | Kind::Section);
     let winner = in_force.into_iter().filter(single).find(|entry| entry.name() == key);

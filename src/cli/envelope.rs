@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::settings::Trust;
+use super::console;
+use crate::settings::{Dirs, Settings, Trust};
 
 /// The flags that apply to every subcommand.
 #[derive(Debug, Default)]
@@ -14,6 +15,15 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// Loads the settings, and prints their warnings.
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        self.settings_quietly().inspect(|settings| console::warn(&settings.warnings))
+    }
+
+    pub fn settings_quietly(&self) -> anyhow::Result<Settings> {
+        Settings::load(Dirs::find(None)?, self.settings_file.as_deref(), self.granted)
+    }
+
     /// Prints `data` in dcode's envelope under `--json`, else `text`.
     pub fn print(
         &self,

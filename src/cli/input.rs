@@ -1,13 +1,13 @@
 //! Piped input.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::Misuse;
+use super::{Misuse, console};
 use crate::workspace::files;
 use crate::workspace::process::{Stdin, stdin_kind};
 
@@ -36,10 +36,7 @@ pub async fn read(insist: bool, has_prompt: bool) -> Result<Option<String>> {
     let read = match timeout(NOTE_AFTER, &mut reading).await {
         Ok(read) => read,
         Err(_) => {
-            let _ = writeln!(
-                std::io::stderr(),
-                "deepcode: waiting for the piped input to end; add </dev/null if there is none"
-            );
+            console::tell("deepcode: waiting for the piped input to end; add </dev/null if there is none");
             reading.await
         }
     };

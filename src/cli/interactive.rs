@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use parking_lot::Mutex;
 
 use super::flags::Flags;
-use super::{launch, update};
+use super::{console, launch, update};
 use crate::agent::{Options, Prompt};
 use crate::tui::{self, Launch};
 
@@ -23,7 +23,7 @@ pub async fn run(flags: Flags, options: Options, prompt: Option<Prompt>) -> anyh
         load: Box::new(move || loaded.lock().take().map_or_else(|| launch::settings(&flags), Ok)),
     })
     .await;
-    launch::tell(&tracing.finish().await);
+    tracing.finish().await.iter().for_each(|line| console::tell(line));
     let code = code?;
     if let Err(error) = update::start_if_due() {
         tracing::debug!("no automatic update: {error:#}");

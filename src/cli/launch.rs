@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::console::tell;
 use super::flags::Flags;
 use super::remote::Sandbox;
 use super::{Misuse, acp, debug_log, input, interactive};
@@ -188,20 +189,14 @@ async fn headless_with(flags: &Flags, settings: Settings, options: Options, task
         observe: tracing.observer(),
     };
     let code = headless::run(engine, events, run).await;
-    tell(&tracing.finish().await);
+    tracing.finish().await.iter().for_each(|line| tell(line));
     code.map(ExitCode::from)
 }
 
 pub fn start_tracing(flags: &Flags, settings: &Settings) -> Tracing {
     let tracing = if flags.no_tracing { Tracing::default() } else { Tracing::start(settings) };
-    tell(&tracing.notices());
+    tracing.notices().iter().for_each(|line| tell(line));
     tracing
-}
-
-pub fn tell(lines: &[String]) {
-    for line in lines {
-        let _ = writeln!(std::io::stderr(), "{}", printable(line));
-    }
 }
 
 /// A failure only warns.

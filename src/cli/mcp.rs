@@ -1,16 +1,16 @@
 //! `deepcode mcp`.
 
-use std::io::Write;
+use std::io::{BufRead, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
 
+use super::console;
 use super::envelope::Invocation;
 use crate::extensions::mcp::{self, Server, Servers, Sources};
-use crate::settings::{Dirs, Settings};
-use crate::workspace::printable;
+use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -35,12 +35,9 @@ enum Action {
 }
 
 pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
-    let settings =
-        Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
+    let settings = invocation.settings()?;
     let servers = Servers::load_quietly(&settings, &Sources { files: &args.mcp_config, servers: &[] })?;
-    for warning in settings.warnings.iter().chain(&servers.faults) {
-        writeln!(std::io::stderr(), "warning: {}", printable(warning))?;
-    }
+    console::warn(&servers.faults);
     let is_sound = match args.action.unwrap_or(Action::List) {
         Action::List => list(&servers, invocation).await? && servers.faults.is_empty(),
         Action::Config => config(&settings, &servers, invocation).map(|()| servers.faults.is_empty())?,
@@ -110,7 +107,10 @@ async fn login(server: &Server, invocation: &Invocation) -> Result<()> {
 
 /// Never resolves if there is no input.
 async fn pasted() -> String {
-    let read = || std::io::stdin().lines().map_while(Result::ok).find(|line| !line.trim().is_empty());
+    let read = || {
+        let lines = std::io::stdin().lock().take(64 << 10).lines();
+        lines.map_while(Result::ok).find(|line| !line.trim().is_empty())
+    };
     match tokio::task::spawn_blocking(read).await {
         Ok(Some(line)) => line,
         _ => std::future::pending().await,

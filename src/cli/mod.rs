@@ -5,6 +5,7 @@ mod agents;
 mod auth;
 mod completions;
 mod config;
+mod console;
 mod debug_log;
 mod doctor;
 mod envelope;
@@ -24,14 +25,14 @@ mod update;
 mod usage;
 mod workflow;
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use self::flags::Flags;
-use crate::workspace::{files, printable, process};
+use crate::workspace::{files, process};
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
@@ -100,7 +101,7 @@ pub fn main() -> ExitCode {
     process::kill_descendants();
     result.unwrap_or_else(|error| {
         if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-            let _ = writeln!(std::io::stderr(), "deepcode: {}", printable(&format!("{error:#}")));
+            console::tell(&format!("deepcode: {error:#}"));
         }
         ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
     })
@@ -116,15 +117,15 @@ async fn run(mut flags: Flags) -> Result<ExitCode> {
         None => launch::run(flags).await,
         Some(Command::Undo(args)) => undo::run(args, invocation).await,
         Some(Command::Redo(args)) => undo::redo(args, invocation).await,
-        Some(Command::Threads(args)) => threads::run(args, invocation).await,
+        Some(Command::Threads(args)) => threads::run(args, invocation),
         Some(Command::Usage(args)) => usage::run(args, invocation),
-        Some(Command::Config(args)) => config::run(args, invocation).await,
+        Some(Command::Config(args)) => config::run(args, invocation),
         Some(Command::Auth(args)) => auth::run(args, invocation).await,
-        Some(Command::Trust(args)) => trust::run(args, invocation).await,
-        Some(Command::Permissions(args)) => permissions::run(args, invocation).await,
-        Some(Command::Skills(args)) => skills::run(args, invocation).await,
+        Some(Command::Trust(args)) => trust::run(args, invocation),
+        Some(Command::Permissions(args)) => permissions::run(args, invocation),
+        Some(Command::Skills(args)) => skills::run(args, invocation),
         Some(Command::Workflow(args)) => workflow::run(args, flags).await,
-        Some(Command::Agents(args)) => agents::run(args, invocation).await,
+        Some(Command::Agents(args)) => agents::run(args, invocation),
         Some(Command::Mcp(args)) => mcp::run(args, invocation).await,
         Some(Command::Doctor) => doctor::run(invocation).await,
         Some(Command::Update(args)) => update::run(args, invocation).await,

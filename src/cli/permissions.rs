@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::envelope::Invocation;
 use crate::permissions::{Action, Judgement, Rules, Verdict, judge, starting_mode};
-use crate::settings::{Dirs, Mode, Settings};
+use crate::settings::Mode;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -36,12 +36,8 @@ enum Command {
     },
 }
 
-pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
-    let settings =
-        Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
-    for warning in &settings.warnings {
-        eprintln!("{}", crate::workspace::printable(warning));
-    }
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+    let settings = invocation.settings()?;
     let mut rules = Rules::new(&settings, starting_mode(&settings).unwrap_or_default())?;
     rules.sandbox = crate::workspace::sandbox::available();
     rules.uncopied = crate::undo::uncopied;

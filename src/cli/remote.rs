@@ -2,7 +2,6 @@
 //!
 //! Invariant: only a sandbox that we created is deleted, and only with no work of the agent left in it.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -11,10 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
+use super::console::tell;
 use super::flags::Flags;
 use super::{Misuse, launch};
 use crate::settings::{Dirs, read_text};
-use crate::workspace::printable;
 use crate::workspace::process::{self, Event, Exit, Launch, Launcher};
 use crate::workspace::remote::{Copied, Manifest, Provider, Remote, RemoteLauncher, is_id, last_words};
 
@@ -62,7 +61,7 @@ impl Sandbox {
         let provider = Provider::find(&settings, name, args.sandbox_snapshot_name.as_deref())?;
         let read =
             |path: &PathBuf| read_text(path).with_context(|| format!("cannot read {}", path.display()));
-        let setup = args.sandbox_setup.as_ref().map(read).transpose()?.map(|text| text.replace("\r\n", "\n"));
+        let setup = args.sandbox_setup.as_ref().map(read).transpose()?;
         if let Some(address) = &args.sandbox_id {
             let (id, workdir) = split(address);
             ensure!(is_id(id), Misuse(format!("--sandbox-id {address:?} does not start with a name")));
@@ -79,7 +78,9 @@ impl Sandbox {
         let mut id = format!("deepcode-{:.12}", uuid::Uuid::new_v4().simple().to_string());
         let mut exists = false;
         let started = interruptibly(async {
-            say(flags.quiet, format!("Creating the {name} sandbox {id}."));
+            if !flags.quiet {
+                tell(&format!("Creating the {name} sandbox {id}."));
+            }
             id = provider.create(&id).await.with_context(|| format!("cannot create a {name} sandbox"))?;
             exists = true;
             let remote = enter(provider.clone(), &id, None, true, setup).await?;
@@ -91,7 +92,7 @@ impl Sandbox {
         .await;
         // A create that failed may have got halfway.
         if started.is_err() && interruptibly(provider.delete(&id)).await.is_err() && exists {
-            say(false, format!("The sandbox {id} could not be removed: {}", provider.how_to_delete(&id)));
+            tell(&format!("The sandbox {id} could not be removed: {}", provider.how_to_delete(&id)));
         }
         started
     }
@@ -112,24 +113,21 @@ impl Sandbox {
         let deleting = provider.how_to_delete(id);
         match copied.await {
             Ok(None) => return ended,
-            Ok(Some(copied)) => say(false, copied.map_or("No file changed in the sandbox.".into(), describe)),
+            Ok(Some(copied)) => tell(&copied.map_or("No file changed in the sandbox.".into(), describe)),
             Err(_) if !is_ours => return ended,
             Err(error) => {
                 let address = format!("{id}:{}", remote.root.display());
                 let attach =
                     shlex::try_join(["deepcode", "--sandbox", &provider.name, "--sandbox-id", &address])?;
-                say(
-                    false,
-                    format!(
-                        "The sandbox {id} is kept, because its changes could not be copied out: {error:#}"
-                    ),
-                );
-                say(false, format!("  Reach it:  {attach}\n  Remove it: {deleting}"));
+                tell(&format!(
+                    "The sandbox {id} is kept, because its changes could not be copied out: {error:#}"
+                ));
+                tell(&format!("  Reach it:  {attach}\n  Remove it: {deleting}"));
                 return ended.map(|code| if code == ExitCode::SUCCESS { ExitCode::FAILURE } else { code });
             }
         }
         if let Err(error) = interruptibly(provider.delete(id)).await {
-            say(false, format!("The sandbox {id} could not be removed: {error:#}\n  Remove it: {deleting}"));
+            tell(&format!("The sandbox {id} could not be removed: {error:#}\n  Remove it: {deleting}"));
         }
         ended
     }
@@ -193,12 +191,6 @@ async fn interruptibly<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-fn say(quiet: bool, text: String) {
-    if !quiet {
-        let _ = writeln!(std::io::stderr(), "{}", printable(&text));
-    }
 }
 
 #[cfg(test)]

@@ -1,17 +1,16 @@
 //! `deepcode skills`.
 
 use std::fs;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
+use super::console;
 use super::envelope::Invocation;
 use crate::extensions::agents;
 use crate::extensions::skills::{self, Origin, Skill, Skills};
-use crate::settings::{Dirs, Settings};
-use crate::workspace::printable;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -46,15 +45,12 @@ enum Action {
     },
 }
 
-pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
-    let mut settings =
-        Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+    let mut settings = invocation.settings_quietly()?;
     settings.agent = args.agent.clone().or(settings.agent);
     agents::current(&settings)?;
     let skills = Skills::discover(&settings);
-    for warning in skills.warnings() {
-        eprintln!("warning: {}", printable(&warning));
-    }
+    console::warn(&skills.warnings());
     let find = |name: &str| {
         let skill = skills.find(name)?;
         ensure!(
@@ -74,7 +70,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
             let home = skills::home_for_new(&settings.dirs, args.project, args.agent.as_deref())?;
             let path = skills::create(&home, &name)?;
             let text = || format!("Created {}. Edit it, then use it as /{name}.", path.display());
-            invocation.print("skills create", &json!({"name": name, "path": path}), text)?;
+            invocation.print(
+                "skills create",
+                &json!({"name": name, "path": path.to_string_lossy()}),
+                text,
+            )?;
         }
         Action::Info { name } => {
             let skill = find(&name)?;
@@ -102,25 +102,19 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
 fn delete(skill: &Skill, force: bool, dry_run: bool, invocation: &Invocation) -> Result<()> {
     let path = skill.folder().unwrap_or(&skill.path);
     if !dry_run {
-        ensure!(force || confirm(&format!("Delete {}?", path.display()))?, "nothing was deleted");
+        ensure!(
+            force || std::io::stdin().is_terminal(),
+            "there is no terminal to confirm at; add -f to delete without asking"
+        );
+        ensure!(force || console::confirm(&format!("Delete {}?", path.display()))?, "nothing was deleted");
         // Of a link, only the link goes.
         let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
         removed.with_context(|| format!("cannot delete {}", path.display()))?;
     }
-    let data = json!({"name": skill.name, "path": path, "deleted": !dry_run, "dry_run": dry_run});
+    let data =
+        json!({"name": skill.name, "path": path.to_string_lossy(), "deleted": !dry_run, "dry_run": dry_run});
     let verb = if dry_run { "Would delete" } else { "Deleted" };
     invocation.print("skills delete", &data, || format!("{verb} {}", path.display()))
-}
-
-fn confirm(question: &str) -> Result<bool> {
-    ensure!(
-        std::io::stdin().is_terminal(),
-        "there is no terminal to confirm at; add -f to delete without asking"
-    );
-    write!(std::io::stderr(), "{} [y/N] ", printable(question))?;
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 fn state(skill: &Skill) -> String {

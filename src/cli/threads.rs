@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
+use super::console;
 use super::envelope::Invocation;
 use crate::session::catalog::{self, NotFound, Thread};
 use crate::session::export::{self, Format};
@@ -91,7 +92,7 @@ enum Sort {
     Updated,
 }
 
-pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     let dirs = &Dirs::find(None)?;
     match args.command {
         Command::List(options) => list(dirs, &options, invocation)?,
@@ -119,9 +120,7 @@ fn list(dirs: &Dirs, options: &List, invocation: &Invocation) -> Result<()> {
     let there = options.cwd.as_deref().map(|cwd| Dirs::find(Some(cwd))).transpose()?;
     let project = &there.as_ref().unwrap_or(dirs).project;
     let mut threads = catalog::list(dirs, (!options.all).then_some(project))?;
-    for fault in catalog::unreadable(dirs, (!options.all).then_some(project)) {
-        let _ = writeln!(std::io::stderr(), "warning: {}", printable(&fault));
-    }
+    console::warn(&catalog::unreadable(dirs, (!options.all).then_some(project)));
     threads.retain(|thread| {
         options.agent.as_deref().is_none_or(|agent| thread.agent.as_deref().unwrap_or("agent") == agent)
             && (options.branch.is_none() || thread.branch == options.branch)

@@ -1,11 +1,12 @@
 //! `deepcode trust`: shows what a project's files would do, and records consent to exactly that.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
 
+use super::console;
 use super::envelope::Invocation;
 use crate::settings::{Dirs, trust};
 
@@ -20,12 +21,12 @@ pub struct Args {
 }
 
 /// Ends with 1 if something is left untrusted, so that scripts can tell.
-pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
+pub fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
     let dirs = Dirs::find(None)?;
-    let project = dirs.project.display();
+    let project = dirs.project.to_string_lossy();
     if args.revoke {
         trust::revoke(&dirs)?;
-        let data = json!({ "project": dirs.project, "trusted": false });
+        let data = json!({ "project": project, "trusted": false });
         invocation.print("trust", &data, || format!("{project} is not trusted."))?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -40,7 +41,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
         && !invocation.json
         && std::io::stdin().is_terminal()
         && std::io::stdout().is_terminal();
-    let data = json!({ "project": dirs.project, "trusted": granted || consents, "items": review.items });
+    let data = json!({ "project": project, "trusted": granted || consents, "items": review.items });
     invocation.print("trust", &data, || {
         let items = review.items.join("\n  ");
         match (items.is_empty(), open && !consents) {
@@ -52,19 +53,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
             }
         }
     })?;
-    if asks && confirmed()? {
+    if asks && console::confirm("Trust this project?")? {
         trust::grant(&dirs, &review)?;
-        println!("Trusted, until any of it changes.");
+        console::tell("Trusted, until any of it changes.");
     } else if open && !consents {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn confirmed() -> std::io::Result<bool> {
-    print!("Trust this project? [y/N] ");
-    std::io::stdout().flush()?;
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

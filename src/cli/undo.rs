@@ -1,6 +1,5 @@
 //! `deepcode undo` and `deepcode redo`.
 
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,12 +7,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::console;
 use super::envelope::Invocation;
 use crate::agent::{Engine, Event, Opening, Options, UndoScope};
 use crate::session::title_of;
-use crate::settings::{Dirs, Settings};
 use crate::undo::{Doubt, FilePreview, Preview, Restored, Selection, Step};
-use crate::workspace::printable;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -69,8 +67,7 @@ async fn with_engine(
     invocation: &Invocation,
     work: impl AsyncFnOnce(&Engine, &Path) -> Result<Restored>,
 ) -> Result<ExitCode> {
-    let settings =
-        Settings::load(Dirs::find(None)?, invocation.settings_file.as_deref(), invocation.granted)?;
+    let settings = invocation.settings_quietly()?;
     let cwd = settings.dirs.cwd.clone();
     let options = Options {
         opening: Opening::Resume(target.thread.clone()),
@@ -83,7 +80,7 @@ async fn with_engine(
     engine.close().await;
     while let Ok(event) = events.try_recv() {
         if let Event::Notice { text, .. } = event {
-            let _ = writeln!(std::io::stderr(), "{}", printable(&text));
+            console::tell(&text);
         }
     }
     Ok(if done?.left.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

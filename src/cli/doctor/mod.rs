@@ -3,6 +3,7 @@
 mod machine;
 mod service;
 mod setup;
+mod unread;
 
 use std::process::ExitCode;
 
@@ -66,14 +67,13 @@ impl Check {
 
 pub async fn run(invocation: &Invocation) -> Result<ExitCode> {
     let dirs = Dirs::find(None)?;
-    let loaded = Settings::load(dirs.clone(), invocation.settings_file.as_deref(), invocation.granted);
-    let mut checks = Vec::from_iter(setup::dcode_file(&dirs));
-    let settings = match loaded {
+    let mut checks = unread::checks(&dirs);
+    let settings = match invocation.settings_quietly() {
         Ok(settings) => {
             checks.extend(setup::settings(&settings));
             let (service, servers) = tokio::join!(service::checks(&settings), setup::servers(&settings));
             checks.extend(service.into_iter().chain(servers).chain(setup::extensions(&settings)));
-            checks.extend(setup::traces(&settings));
+            checks.extend(setup::extras(&settings).into_iter().chain(setup::traces(&settings)));
             settings
         }
         Err(error) => {

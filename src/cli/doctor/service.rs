@@ -47,7 +47,13 @@ pub async fn checks(settings: &Settings) -> Vec<Check> {
 
 fn key(settings: &Settings, model: &Model) -> Check {
     match (model.require_key(), model.key()) {
-        (Err(error), _) => Check::fail("key", error, "`deepcode auth set` asks for one and saves it."),
+        (Err(error), _) => {
+            let has_plus = settings.variable("PLUS_API_KEY").is_some()
+                || settings.dirs.home.join(".deepcode-plus").is_dir();
+            let plus =
+                if has_plus { " A Deep Code Plus key serves only the image and video skills." } else { "" };
+            Check::fail("key", error, format!("`deepcode auth set` asks for one and saves it.{plus}"))
+        }
         (_, None) => Check::pass("key", "none is set, and this host is not known to need one"),
         (_, Some(key)) => {
             Check::pass("key", format!("from {}", auth::source_of(settings, None, key).unwrap_or_default()))

@@ -2,22 +2,14 @@
 
 use super::{Check, counted};
 use crate::extensions::hooks::Hooks;
-use crate::extensions::instructions;
 use crate::extensions::mcp::{McpTransport, Servers, Sources, Status};
+use crate::extensions::script::Script;
 use crate::extensions::skills::Skills;
 use crate::extensions::statusline::StatusLine;
+use crate::extensions::{agents, instructions, memory, web};
 use crate::permissions::{Rules, starting_mode};
-use crate::settings::{Dirs, Settings};
+use crate::settings::Settings;
 use crate::trace::Tracing;
-
-pub fn dcode_file(dirs: &Dirs) -> Option<Check> {
-    let file = Some(dirs.deepagents.join("config.toml")).filter(|file| file.is_file())?;
-    Some(Check::warn(
-        "settings",
-        format!("{} is dcode's and is not read, since deepcode has one settings file", file.display()),
-        "Set what you need with `deepcode config set`; `/docs moving` gives the matching keys.",
-    ))
-}
 
 /// Names each source and the keys that it decides, but no value.
 pub fn settings(settings: &Settings) -> Vec<Check> {
@@ -115,12 +107,39 @@ pub fn extensions(settings: &Settings) -> Vec<Check> {
     );
     let (_, files, warnings) = instructions::opening(settings);
     checks.extend(Check::pass("instructions", counted(files.len(), "file")).with_warnings(warnings));
-    if let Err(error) = StatusLine::load(settings) {
-        checks.push(Check::warn(
-            "status line",
-            format!("{error:#}"),
-            "Mend it; `/docs notify` has the form.",
-        ));
+    checks
+}
+
+/// What few people set up, and so gets a line only if they have, or if it is at fault.
+pub fn extras(settings: &Settings) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if let Err(error) = agents::current(settings) {
+        checks.push(Check::fail("agent", error, "`deepcode config get agent` says where it is set."));
+    } else if let Err(error) = memory::note(settings) {
+        checks.push(Check::fail("memory", error, "Mend that; no prompt is sent until then."));
+    }
+    checks.extend(settings.dirs.own_prompts().into_iter().map(|prompt| match prompt {
+        Ok(name) => Check::pass("prompts", format!("{name} is your own")),
+        Err(error) => Check::warn("prompts", format!("{error:#}"), "Mend, rename or remove the file."),
+    }));
+    for (name, page, fault) in [
+        ("web", "web", web::check_settings(settings).err()),
+        ("status line", "notify", StatusLine::load(settings).err()),
+    ] {
+        let remedy = format!("Mend it; `/docs {page}` has the form.");
+        checks.extend(fault.map(|error| Check::warn(name, format!("{error:#}"), remedy)));
+    }
+    for (name, typed) in [("notify", &settings.notify), ("webSearchTool", &settings.web_search_tool)] {
+        let Some(script) = typed.as_deref().map(|typed| Script::named(settings, typed)) else { continue };
+        let path = script.path.display();
+        checks.push(match script.exists() {
+            true => Check::pass(name, path.to_string()),
+            false => Check::warn(
+                name,
+                format!("{path} was not found"),
+                "Give the script's path, with no arguments.",
+            ),
+        });
     }
     checks
 }

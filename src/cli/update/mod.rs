@@ -13,9 +13,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 pub use self::source::Source;
+use super::console;
 use super::envelope::Invocation;
 use crate::settings::{self, Dirs, Settings, Trust, without_login};
-use crate::workspace::printable;
 use crate::workspace::process::{self, Environment};
 
 const BETWEEN_UPDATES: Duration = Duration::from_secs(24 * 60 * 60);
@@ -52,7 +52,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<ExitCode> {
             !process::LOCKS_RUNNING_PROGRAMS,
             "this system cannot replace a program that is running. Leave deepcode, then run: {line}"
         );
-        eprintln!("{}", printable(&line));
+        console::tell(&line);
         install(&words, &settings, std::io::stderr().into(), Stdio::inherit()).await?;
         let source = source.map(|source| source.to_string()).unwrap_or_default();
         invocation
@@ -91,7 +91,8 @@ pub fn start_if_due() -> Result<()> {
     let mut update = process::command(program()?, &Environment::new(&settings));
     update.args(["update", "--unattended"]).env("GIT_TERMINAL_PROMPT", "0");
     process::spawn_detached(update)?;
-    Ok(writeln!(std::io::stderr(), "Looking for an update in the background.")?)
+    console::tell("Looking for an update in the background.");
+    Ok(())
 }
 
 /// A folder's content may be anyone's work in progress, the model's too, so it is never built unasked.
