@@ -28,6 +28,10 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<(T, &str)> {
 
 fn split(text: &str) -> Result<(&str, &str)> {
     let is_fence = |line: &str| line.trim_end() == "---";
+    let mut start = text.trim_start().lines();
+    if start.next().is_some_and(|line| line.starts_with("```")) && start.next().is_some_and(is_fence) {
+        bail!("its front matter is inside a code block; remove the ``` lines around it");
+    }
     let Some((_, rest)) = text.trim_start().split_once('\n').filter(|(first, _)| is_fence(first)) else {
         return Ok(("", text.trim()));
     };
@@ -132,5 +136,8 @@ mod tests {
     fn front_matter_is_optional_but_must_end() {
         assert_eq!(parse::<Value>("# Title\n").unwrap(), (json!({}), "# Title"));
         assert!(parse::<Value>("---\nname: a\n").unwrap_err().to_string().contains("never ends"));
+        assert!(
+            parse::<Value>("```md\n---\nname: a\n---\n```").unwrap_err().to_string().contains("code block")
+        );
     }
 }

@@ -281,3 +281,15 @@ fn the_report_shows_each_hook_and_its_last_run() {
     let out = stage.run(["-n", "/hooks"]).success().out;
     assert_holds(&out, &["PreToolUse [Write|Edit]  ./guard\n  ~/.deepcode/hooks.json · not run yet"], &[]);
 }
+
+#[test]
+fn a_matcher_that_can_match_nothing_is_named() {
+    for (matcher, advice) in [("Bash(git push:*)", "in the hook's `if`"), ("Write，Edit", "use ASCII")] {
+        let stage = Stage::new();
+        stage.settings(
+            json!({"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [{"command": "exit 2"}]}]}}),
+        );
+        let err = stage.run(["-n", "task"]).success().err;
+        assert!(err.contains("matches nothing") && err.contains(advice), "{err}");
+    }
+}

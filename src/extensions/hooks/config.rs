@@ -122,6 +122,13 @@ fn add(
         return Ok(());
     };
     for group in groups {
+        let matcher = group.matcher.unwrap_or_default();
+        if let Some(advice) = slip_in(&matcher).filter(|_| !event.starts_with("Subagent")) {
+            warnings.push(format!(
+                "{}: the {event} matcher `{matcher}` matches nothing; {advice}",
+                file.display()
+            ));
+        }
         for handler in group.hooks {
             if let Some(kind) = handler.kind.filter(|kind| fold(kind) != "command") {
                 let file = file.display();
@@ -142,7 +149,7 @@ fn add(
             let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero());
             hooks.push(Hook {
                 event,
-                matcher: Matcher::new(group.matcher.as_deref().unwrap_or_default())?,
+                matcher: Matcher::new(&matcher)?,
                 condition: handler.condition.as_deref().map(Condition::new).transpose()?,
                 program,
                 timeout: timeout.context("its `timeout` must be a number of seconds above 0")?,
@@ -153,6 +160,16 @@ fn add(
         }
     }
     Ok(())
+}
+
+/// Slips that make a sound regular expression, and so a guard that never runs.
+fn slip_in(matcher: &str) -> Option<&'static str> {
+    if matcher.ends_with(":*)") || matcher.ends_with(" *)") {
+        Some("name the tool alone, and put the rule in the hook's `if`")
+    } else {
+        let is_foreign = |name: &str| !name.is_ascii();
+        matcher.split([',', '|']).all(is_foreign).then_some("use ASCII letters and punctuation")
+    }
 }
 
 impl Hook {
