@@ -53,7 +53,9 @@ fn fields(request: &Request<'_>, tuning: &Tuning, room: Option<u64>) -> Value {
         }
     }
     if let Some(wanted) = body[limit_field].as_u64().or(room) {
-        let estimate = model.context_window.saturating_sub(request.context_tokens).max(MIN_OUTPUT);
+        // The input's size is partly a guess, and a guess too low would cost a refused request.
+        let input = request.context_tokens.saturating_add(request.context_tokens / 50 + 256);
+        let estimate = model.context_window.saturating_sub(input).max(MIN_OUTPUT);
         let most = if model.host.is_deepseek() { DEEPSEEK_MAX_OUTPUT } else { u64::MAX };
         body[limit_field] = json!(wanted.min(room.unwrap_or(estimate)).min(most));
     }
