@@ -1,6 +1,7 @@
 //! Decides which open call made each difference, and how sure that is.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use super::Site;
@@ -21,10 +22,10 @@ pub enum Until {
 }
 
 pub fn blame(journal: &Journal, site: &Site, differences: &[Difference], until: Until) -> Vec<Event> {
-    let whole: HashSet<&Key> = differences
+    let whole: HashSet<&OsStr> = differences
         .iter()
         .filter(|change| change.before.node.is_absent() || change.after.node.is_absent())
-        .map(|change| &change.path)
+        .map(|change| &*change.path)
         .collect();
     let kept: HashSet<u64> = differences
         .iter()
@@ -40,10 +41,13 @@ pub fn blame(journal: &Journal, site: &Site, differences: &[Difference], until: 
     for change in differences {
         let Difference { path, before, after } = change;
         // Naming a folder names what is in it only if the folder itself came or went.
-        let covers =
-            |named: &Key| named == path || whole.contains(named) && Path::new(path).starts_with(named);
+        let names = |call: &Call| {
+            let mut above = Path::new(path).ancestors().map(Path::as_os_str);
+            call.named.contains(path)
+                || above.any(|folder| call.named.contains(folder) && whole.contains(folder))
+        };
         let newest = |test: &dyn Fn(&Call) -> bool| journal.open.iter().rev().find(|(_, call)| test(call));
-        let namer = newest(&|call| call.named.iter().any(covers));
+        let namer = newest(&names);
         let Some((&id, call)) = namer.or_else(|| newest(&|call| call.anywhere)) else { continue };
         // A job outlives its turn, and what it does later is undone with the later turn.
         let turn = journal.latest_turn;
@@ -120,7 +124,7 @@ mod tests {
             let call = Call {
                 turn: 1,
                 label: String::new(),
-                named: vec![],
+                named: Default::default(),
                 anywhere: true,
                 jobs_running,
                 started: 0,

@@ -12,9 +12,11 @@ use serde::de::DeserializeOwned;
 pub const HEADER: &[u8] = b"deepcode-undo 1\n";
 
 pub fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
-    let length = u32::try_from(body.len()).map_err(io::Error::other)?;
-    Ok([&length.to_le_bytes(), &blake3::hash(&body).as_bytes()[..4], &body].concat())
+    let mut frame = postcard::to_extend(value, vec![0; 8]).map_err(io::Error::other)?;
+    let (head, body) = frame.split_at_mut(8);
+    head[..4].copy_from_slice(&u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes());
+    head[4..].copy_from_slice(&blake3::hash(body).as_bytes()[..4]);
+    Ok(frame)
 }
 
 /// The sound frames of a file, which may be absent, and the length that they take up.

@@ -1,6 +1,6 @@
 //! One conversation's append-only record of what its calls changed and what was undone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ pub enum Direction {
 pub struct Call {
     pub turn: u64,
     pub label: String,
-    pub named: Vec<Key>,
+    pub named: BTreeSet<Key>,
     pub anywhere: bool,
     pub jobs_running: bool,
     pub started: Nanos,
@@ -195,6 +195,7 @@ impl Journal {
     }
 
     fn mark(&mut self, records: &[usize], except: &[Key], undone: bool) {
+        let except: HashSet<_> = except.iter().collect();
         for index in records {
             if let Some(both) =
                 self.records.get_mut(*index).filter(|both| !except.contains(&both.0.edit.path))

@@ -4,7 +4,7 @@
 //! the journal. Together they say what a killed command started from.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
@@ -73,8 +73,11 @@ impl Manifest {
         let (is_folder, is_absent) = (entry.node.is_folder(), entry.node.is_absent());
         let old = if is_absent {
             self.folders.get_mut(folder.as_os_str()).and_then(|listing| listing.remove(name))
+        } else if let Some(listing) = self.folders.get_mut(folder.as_os_str()) {
+            listing.insert(name.to_owned(), entry)
         } else {
-            self.folders.entry(folder.into()).or_default().insert(name.to_owned(), entry)
+            self.folders.insert(folder.into(), Listing::from([(name.to_owned(), entry)]));
+            None
         };
         if !is_folder && old.as_ref().is_some_and(|old| old.node.is_folder()) {
             self.folders.remove(path.as_os_str());
@@ -84,13 +87,11 @@ impl Manifest {
     }
 
     /// Makes the next comparison read again the entries that are `stale`. Returns whether any is.
-    pub fn unsettle(&mut self, mut stale: impl FnMut(&Path, &OsStr, &Entry) -> bool) -> bool {
+    pub fn unsettle(&mut self, mut stale: impl FnMut(&Entry) -> bool) -> bool {
         let mut any = false;
-        for (folder, listing) in &mut self.folders {
-            for (_, entry) in listing.iter_mut().filter(|(name, entry)| stale(folder.as_ref(), name, entry)) {
-                entry.settled = false;
-                any = true;
-            }
+        for entry in self.folders.values_mut().flat_map(HashMap::values_mut).filter(|entry| stale(entry)) {
+            entry.settled = false;
+            any = true;
         }
         any
     }

@@ -7,15 +7,18 @@ mod blame;
 mod frames;
 mod git;
 mod ignores;
+mod index;
 mod journal;
 mod manifest;
 mod node;
+mod objects;
 mod plan;
 mod preview;
 mod recorder;
 mod restore;
 mod scan;
 mod site;
+mod steps;
 mod store;
 #[cfg(all(test, unix))]
 mod tests;
@@ -34,6 +37,7 @@ use self::plan::Planned;
 pub use self::preview::*;
 use self::recorder::Recorder;
 use self::restore::{Intent, Purpose};
+use self::scan::in_parallel;
 use self::site::Site;
 pub use self::uncopied::uncopied;
 use crate::workspace::FileDiff;
@@ -160,15 +164,15 @@ impl Undo {
             recorder.catch_up()?;
             let Recorder { site, journal, .. } = recorder;
             let histories = plan::histories(journal.records(turns).map(|(_, record)| &record.edit));
-            let diff = |(path, edits): (&Path, Vec<&Edit>)| {
-                let back = plan::rewind(&site.store, path, edits.last()?.after.clone(), &edits).edit;
+            let diff = |(path, edits): &(&Path, Vec<&Edit>)| {
+                let back = plan::rewind(&site.store, path, edits.last()?.after.clone(), edits).edit;
                 let edit = Edit { before: back.after, after: back.before, ..back };
                 let path = site.shown(path);
                 (edit.before != edit.after && !edit.is_of_folder()).then(|| {
                     edit.diff(&site.store, path.clone()).unwrap_or(FileDiff { path, ..FileDiff::default() })
                 })
             };
-            Ok(histories.into_iter().filter_map(diff).collect())
+            Ok(in_parallel(&Vec::from_iter(histories), diff).into_iter().flatten().collect())
         })
     }
 
@@ -194,7 +198,7 @@ impl Undo {
             let mut said = HashSet::new();
             let stays = journal.stays.iter().filter(|(turn, what)| turns.contains(turn) && said.insert(what));
             Ok(Preview {
-                files: plan.iter().map(describe).collect(),
+                files: in_parallel(&plan, describe),
                 stays: stays.map(|(_, what)| what.clone()).collect(),
             })
         })

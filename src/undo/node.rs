@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::git::ObjectId;
+use super::index::ObjectId;
 use super::store::{Blob, Store};
 use crate::workspace::watch::{self, Kind, Nanos, Stamp};
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::journal::{Edit, Record};
 use super::node::{Content, Entry, Key, Node};
+use super::scan::in_parallel;
 use super::store::Store;
 use super::{Doubt, Site, Step};
 use crate::workspace::FileDiff;
@@ -85,40 +86,41 @@ pub fn plan_records(site: &Site, records: &[&Record]) -> Vec<Planned> {
 /// Plans the reversal of `histories`, parents first. This copies the present into the store.
 pub fn plan(site: &Site, histories: &Histories) -> Vec<Planned> {
     site.store.check_pack();
+    let histories: Vec<_> = histories.iter().rev().collect();
+    let alone = in_parallel(&histories, |(path, edits)| plan_path(site, path, edits));
     let mut plan = BTreeMap::<&Path, Planned>::new();
-    for (&path, edits) in histories.iter().rev() {
-        let latest = Entry {
-            node: edits.last().map(|edit| edit.after.clone()).unwrap_or_default(),
-            ..Entry::default()
-        };
-        let absolute = site.root.join(path);
-        let mut planned = rewind(&site.store, path, Entry::look(&site.store, &absolute, &latest).node, edits);
+    for ((&path, _), planned) in histories.into_iter().zip(alone) {
+        let Some(mut planned) = planned else { continue };
         let Edit { before: present, after: target, .. } = &planned.edit;
-        if present == target {
-            continue;
-        }
         if present.is_folder() && !target.is_folder() {
             let goes = |child: fs::DirEntry| {
                 plan.get(&*path.join(child.file_name())).is_some_and(|child| child.edit.after.is_absent())
             };
-            if !fs::read_dir(&absolute).is_ok_and(|children| children.flatten().all(goes)) {
+            if !fs::read_dir(site.root.join(path)).is_ok_and(|children| children.flatten().all(goes)) {
                 // The folder now holds something that is not ours to remove.
                 if target.is_absent() {
                     continue;
                 }
-                planned.doubt = Some(Doubt::Conflict);
+                planned.doubt = planned.doubt.or(Some(Doubt::Conflict));
             }
-        }
-        let is_lost = matches!(target, Node::File { .. } | Node::Skipped(_))
-            && target
-                .blob()
-                .is_none_or(|blob| present.blob() != Some(blob) && site.store.get(&blob).is_none());
-        if is_lost {
-            planned.doubt = Some(Doubt::Missing);
         }
         plan.insert(path, planned);
     }
     plan.into_values().collect()
+}
+
+/// Without regard to what else is planned. `None` if there is nothing to do.
+fn plan_path(site: &Site, path: &Path, edits: &[&Edit]) -> Option<Planned> {
+    let latest = Entry { node: edits.last()?.after.clone(), ..Entry::default() };
+    let present = Entry::look(&site.store, &site.root.join(path), &latest).node;
+    let mut planned = rewind(&site.store, path, present, edits);
+    let Edit { before: present, after: target, .. } = &planned.edit;
+    let is_lost = matches!(target, Node::File { .. } | Node::Skipped(_))
+        && target.blob().is_none_or(|blob| present.blob() != Some(blob) && site.store.get(&blob).is_none());
+    if is_lost {
+        planned.doubt = Some(Doubt::Missing);
+    }
+    (present != target).then_some(planned)
 }
 
 /// Takes `edits` out of `present`, newest first. Where one conflicts, the result is the state before it.

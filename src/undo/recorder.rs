@@ -3,7 +3,7 @@
 //! Calls may overlap. Every opening and closing first accounts for all that differs since the last
 //! one: it belongs to a call that was open meanwhile, or else to the user.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -104,7 +104,7 @@ impl Recorder {
         }
         let mut events: Vec<_> =
             change.irreversible.into_iter().map(|what| Event::Stays(change.turn, what)).collect();
-        let mut named = Vec::new();
+        let mut named = BTreeSet::new();
         for path in change.named.iter().flat_map(|path| affected(&self.site.root.join(path))) {
             let key = self.site.key(&path);
             if key.is_empty() || named.contains(&key) {
@@ -116,7 +116,7 @@ impl Recorder {
                 continue;
             }
             events.extend(self.pin(&path, &key).map(|entry| Event::Pinned(key.clone(), entry)));
-            named.push(key);
+            named.insert(key);
         }
         let id = self.journal.labels.len() as u64;
         let Change { turn, anywhere, jobs_running, .. } = change;
@@ -223,9 +223,14 @@ impl Recorder {
             Node::File { content: Content::Lent(id), .. } => Some(id),
             _ => None,
         };
-        let ids: Vec<_> = differences.iter().filter_map(lent).collect();
-        let Some(git) = ids.first().and_then(|_| self.site.repository()) else { return };
-        let blobs = git.fetch(&ids, &self.site.store);
+        let mut ids: Vec<_> = differences.iter().filter_map(lent).collect();
+        let Some(tree) = self.tree.as_ref().filter(|_| !ids.is_empty()) else { return };
+        let Site { store, folder, .. } = &self.site;
+        let mut blobs =
+            self.site.repository().map(|git| git.objects.fetch(ids.clone(), store)).unwrap_or_default();
+        ids.retain(|id| !blobs.contains_key(id));
+        // What cannot be had is reported as missing when it is to be restored.
+        blobs.extend(tree.packs.fetch(ids, store, folder).unwrap_or_default());
         differences.retain_mut(|change| {
             let blob = lent(change).and_then(|id| blobs.get(&id));
             let (Some(blob), Node::File { content, .. }) = (blob, &mut change.before.node) else {

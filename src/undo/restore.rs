@@ -4,19 +4,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Direction, Edit, Event, Journal, Restore};
-use super::node::{Entry, Key, Node};
+use super::node::{Key, Node};
+use super::steps::Steps;
 use super::{Restored, Site, frames};
 use crate::workspace::watch::{self, Kind, Stamp};
-
-/// Always the same name, so that finishing a killed restore also clears it away.
-const TEMPORARY: &str = ".deepcode-undo.tmp";
 
 #[derive(Serialize, Deserialize)]
 pub struct Intent {
@@ -110,13 +107,21 @@ pub fn recover(site: &Site) -> Result<Option<(Direction, Restored)>> {
 }
 
 fn finish(site: &Site, journal: &mut Journal, intent: Intent) -> Result<Restored> {
-    let failed = apply(site, &intent.edits);
+    let replaced = match intent.purpose {
+        Purpose::Undo { id, .. } => {
+            let name = format!("{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), id as u16);
+            Some(journal.path.with_file_name("replaced").join(name))
+        }
+        Purpose::Redo { .. } => None,
+    };
+    let steps = Steps { site, replaced };
+    let failed = steps.apply(&intent.edits);
     let mut edits = intent.edits;
     let done = edits.iter().filter(|edit| !failed.contains_key(&edit.path) && !edit.is_of_folder());
     let restored = done.map(|edit| site.shown(&edit.path)).collect();
     // A path that was cleared and then could not be made is still a change for redo to reverse.
     for edit in edits.iter_mut().filter(|edit| failed.contains_key(&edit.path)) {
-        let is_cleared = present(site, &site.root.join(&edit.path), edit).is_absent();
+        let is_cleared = steps.present(&site.root.join(&edit.path), edit).is_absent();
         edit.after = if is_cleared { Node::Absent } else { edit.before.clone() };
     }
     let event = match intent.purpose {
@@ -131,106 +136,4 @@ fn finish(site: &Site, journal: &mut Journal, intent: Intent) -> Result<Restored
     journal.append(vec![event])?;
     fs::remove_file(intent_path(&site.folder, &site.project))?;
     Ok(Restored { restored, left: failed.into_iter().map(|(path, why)| (site.shown(&path), why)).collect() })
-}
-
-/// Returns the paths that could not be changed, each with the reason.
-fn apply(site: &Site, edits: &[Edit]) -> BTreeMap<Key, String> {
-    let mut failed = BTreeMap::new();
-    let mut each = |parents_first: bool, step: fn(&Site, &Path, &Edit) -> Result<()>| {
-        for index in 0..edits.len() {
-            let edit = &edits[if parents_first { index } else { edits.len() - 1 - index }];
-            if !failed.contains_key(&edit.path)
-                && let Err(error) = step(site, &site.root.join(&edit.path), edit)
-            {
-                failed.insert(edit.path.clone(), format!("{error:#}"));
-            }
-        }
-    };
-    each(true, open_folder);
-    each(false, clear);
-    each(true, create);
-    each(false, close_folder);
-    failed
-}
-
-fn present(site: &Site, path: &Path, edit: &Edit) -> Node {
-    Entry::look(&site.store, path, &Entry { node: edit.before.clone(), ..Entry::default() }).node
-}
-
-/// A command may have made a folder read-only after changing what is in it.
-fn open_folder(site: &Site, path: &Path, edit: &Edit) -> Result<()> {
-    if let Node::Folder { mode } = edit.before
-        && mode & 0o700 != 0o700
-        && present(site, path, edit).is_folder()
-    {
-        watch::set_mode(path, mode | 0o700)?;
-    }
-    Ok(())
-}
-
-/// Removes what a rename cannot replace.
-fn clear(site: &Site, path: &Path, edit: &Edit) -> Result<()> {
-    if !edit.after.is_absent() && edit.before.is_folder() == edit.after.is_folder() {
-        return Ok(());
-    }
-    match present(site, path, edit) {
-        Node::Absent => {}
-        Node::Folder { .. } if edit.before.is_folder() => match fs::remove_dir(path) {
-            // It holds something that was left, and that is reported on its own.
-            Err(error) if edit.after.is_absent() && error.kind() == std::io::ErrorKind::DirectoryNotEmpty => {
-            }
-            other => other?,
-        },
-        node if node == edit.before => fs::remove_file(path)?,
-        node => ensure!(!edit.after.is_absent() || node == edit.after, "it changed during the restore"),
-    }
-    Ok(())
-}
-
-fn create(site: &Site, path: &Path, edit: &Edit) -> Result<()> {
-    if edit.after.is_absent() {
-        return Ok(());
-    }
-    let present = present(site, path, edit);
-    if present == edit.after || present.is_folder() && edit.after.is_folder() {
-        return Ok(());
-    }
-    let folder = path.parent().unwrap_or(path);
-    let temporary = folder.join(TEMPORARY);
-    let existing = folder.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(folder);
-    ensure!(
-        existing.canonicalize().is_ok_and(|real| real == existing),
-        "{} is now a link",
-        existing.display()
-    );
-    let _ = fs::remove_file(&temporary);
-    ensure!(present == edit.before || present.is_absent(), "it changed during the restore");
-    let write = || {
-        match &edit.after {
-            Node::Folder { .. } => return Ok(fs::create_dir(path)?),
-            Node::File { mode, .. } if present.blob().is_some() && present.blob() == edit.after.blob() => {
-                return Ok(watch::set_mode(path, *mode)?);
-            }
-            Node::File { mode, .. } => {
-                let bytes =
-                    edit.after.blob().and_then(|blob| site.store.get(&blob)).context(super::MISSING)?;
-                let owner = path.symlink_metadata().or_else(|_| folder.metadata()).ok();
-                watch::create_private(&temporary, owner.as_ref())?.write_all(&bytes)?;
-                watch::set_mode(&temporary, *mode)?;
-            }
-            Node::Link(target) => watch::create_link(target.as_ref(), &temporary)?,
-            Node::Absent | Node::Skipped(_) => bail!(super::MISSING),
-        }
-        Ok(fs::rename(&temporary, path)?)
-    };
-    write().inspect_err(|_: &anyhow::Error| drop(fs::remove_file(&temporary)))
-}
-
-fn close_folder(site: &Site, path: &Path, edit: &Edit) -> Result<()> {
-    if let Node::Folder { mode } = edit.after
-        && matches!(present(site, path, edit), Node::Folder { mode: now } if now != mode)
-    {
-        watch::set_mode(path, mode)?;
-    }
-    Ok(())
 }

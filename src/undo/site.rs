@@ -14,7 +14,7 @@ pub struct Limits {
     pub copied_bytes: u64,
     pub paths_in_repository: usize,
     pub paths_elsewhere: usize,
-    /// Up to this much is copied even if git has it, so that it outlives `rm -rf .git`.
+    /// Up to this much is copied even if git has it, so that it does not depend on `.git`.
     pub own_files: usize,
     pub own_bytes: u64,
     /// A command that ran longer gave the user time to save something.
@@ -34,6 +34,12 @@ impl Default for Limits {
             brief: 2 * SECOND,
             use_feed: true,
         }
+    }
+}
+
+impl Limits {
+    pub fn copies_anyway(&self, files: usize, bytes: u64) -> bool {
+        files <= self.own_files && bytes <= self.own_bytes
     }
 }
 

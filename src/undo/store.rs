@@ -3,6 +3,7 @@
 //! Each process appends to a pack of its own and a [`Blob`] says where its bytes lie, so there is no
 //! index and no lock. Pruning deletes whole files; whoever relied on one finds it gone and copies anew.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use zstd::bulk::{Compressor, Decompressor};
 
 use crate::workspace::watch::create_private_folder;
 
@@ -69,6 +71,24 @@ fn hash(bytes: &[u8]) -> [u8; 16] {
     hash
 }
 
+// For a small file, making a context takes longer than using it.
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        // An edit waits for the copy, so a large file trades some of its ratio for speed.
+        compressor.set_compression_level(if bytes.len() > 1 << 20 { -5 } else { 1 })?;
+        compressor.compress(bytes)
+    })
+}
+
+fn decompress(packed: &[u8], size: usize) -> io::Result<Vec<u8>> {
+    DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(packed, size))
+}
+
 impl Store {
     pub fn new(folder: PathBuf, cap: u64) -> Self {
         Self { folder, cap, writer: Mutex::default() }
@@ -88,7 +108,7 @@ impl Store {
             return Ok(same);
         }
         let size = u32::try_from(bytes.len()).map_err(io::Error::other)?;
-        let packed = zstd::bulk::compress(bytes, 1)?;
+        let packed = compress(bytes)?;
         let mut writer = self.writer.lock();
         // A pack whose write fails is not put back, since its length is then unknown.
         let mut pack = match writer.pack.take().filter(|pack| u64::from(pack.length) < self.cap / 32) {
@@ -114,7 +134,7 @@ impl Store {
         file.seek(SeekFrom::Start(blob.offset.into())).ok()?;
         let mut packed = vec![0; blob.length as usize];
         file.read_exact(&mut packed).ok()?;
-        zstd::bulk::decompress(&packed, blob.size as usize).ok().filter(|bytes| hash(bytes) == blob.hash)
+        decompress(&packed, blob.size as usize).ok().filter(|bytes| hash(bytes) == blob.hash)
     }
 
     /// Stops writing to a pack that another process has pruned.

@@ -3,19 +3,24 @@
 //! The change feed only says where to look. Without one, or when it lost events, every path is compared.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::Site;
-use super::ignores::Ignores;
+use super::ignores::{Ignores, InForce};
 use super::manifest::Manifest;
 use super::node::{Content, Difference, Entry, Node, Skip, now};
+use super::objects::Packs;
 use super::scan::{in_parallel, list};
 use super::store::pack_name;
 use crate::workspace::watch::{Feed, Kind, Nanos, Stamp};
 
+const RULES: &str = ".gitignore";
+
 pub struct Tree {
     pub manifest: Manifest,
+    /// Where what is lent lies.
+    pub packs: Packs,
     feed: Option<Feed>,
     ignores: Ignores,
     /// Files with hard links, which the feed can miss.
@@ -57,8 +62,8 @@ struct Pass<'a> {
 
 impl Tree {
     pub fn new(manifest: Manifest, feed: Option<Feed>) -> Self {
-        let (ignores, linked) = Default::default();
-        Self { manifest, feed, ignores, linked, sources: None, skipped: Vec::new() }
+        let (packs, ignores, linked) = Default::default();
+        Self { manifest, packs, feed, ignores, linked, sources: None, skipped: Vec::new() }
     }
 
     pub fn has_feed(&self) -> bool {
@@ -105,15 +110,18 @@ impl Tree {
         let names = site.store.names();
         self.manifest.check_base(&names);
         let check_loans = earlier.is_none_or(|(_, was_in_repository)| was_in_repository != in_repository);
-        let (mut packs, mut index) = (HashMap::new(), None);
-        self.manifest.unsettle(|folder, name, entry| match entry.node {
+        let (mut packs, mut kept) = (HashMap::new(), None);
+        self.manifest.unsettle(|entry| match entry.node {
             Node::File { content: Content::Stored(blob), .. } => {
                 !*packs.entry(blob.pack).or_insert_with(|| names.contains(&pack_name(blob.pack)))
             }
             Node::File { content: Content::Lent(id), .. } if check_loans => {
-                let index =
-                    index.get_or_insert_with(|| site.repository().map(|git| git.index()).unwrap_or_default());
-                index.get(&folder.join(name)).is_none_or(|file| file.id != id)
+                let ask_git = || {
+                    let Some(git) = site.repository() else { return HashSet::new() };
+                    self.packs = git.objects.hold_packs();
+                    git.kept()
+                };
+                !kept.get_or_insert_with(ask_git).contains(&id)
             }
             _ => false,
         })
@@ -128,7 +136,7 @@ impl Pass<'_> {
 
     fn visit_name(&mut self, path: &Path) {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
-        if name == ".gitignore" {
+        if name == RULES {
             return self.visit_all(folder, false);
         }
         let level = self.visits.entry(folder.components().count()).or_default();
@@ -179,45 +187,59 @@ impl Pass<'_> {
         }
     }
 
-    fn compare_folder(&mut self, folder: &Path, visit: &Visit, listing: &HashMap<OsString, Stamp>) {
+    fn compare_folder(&mut self, folder: &Path, visit: &Visit, listing: &[(OsString, Stamp)]) {
         let known = self.tree.manifest.listing(folder);
-        let rules = known.and_then(|known| known.get(Path::new(".gitignore").as_os_str()));
-        let same_rules = match (rules, listing.get(Path::new(".gitignore").as_os_str())) {
-            (Some(rules), Some(stamp)) => rules.holds_for(stamp),
+        let was = |name: &OsStr| known.and_then(|known| known.get(name));
+        let same_rules = match (was(RULES.as_ref()), listing.iter().find(|(name, _)| name == RULES)) {
+            (Some(rules), Some((_, stamp))) => rules.holds_for(stamp),
             (rules, stamp) => rules.is_none() && stamp.is_none(),
         };
         if visit.names.is_none() && !same_rules {
             self.tree.ignores.forget(folder);
         }
-        let gone = |name: &&OsString| !listing.contains_key(*name);
-        let gone: Vec<_> = match &visit.names {
-            Some(names) => names.iter().filter(gone).cloned().collect(),
-            None => known.into_iter().flat_map(HashMap::keys).filter(gone).cloned().collect(),
+        let rules = self.tree.ignores.inside(&self.site.root, folder);
+        let (mut open, mut met) = (Vec::new(), 0);
+        for (name, stamp) in listing {
+            let old = was(name);
+            met += usize::from(old.is_some());
+            let is_same =
+                old.is_some_and(|old| matches!(old.node, Node::File { .. }) && old.holds_for(stamp));
+            let now_left_out = || stamp.size > self.site.limits.file_bytes || rules.ignores(name, false);
+            if !is_same || stamp.linked || self.rejudge && now_left_out() {
+                open.push((name, *stamp, old.cloned().unwrap_or_default()));
+            }
+        }
+        let mut gone: HashSet<_> = match (&visit.names, known) {
+            (Some(names), _) => names.iter().cloned().collect(),
+            (None, Some(known)) if met < known.len() => known.keys().cloned().collect(),
+            (None, _) => HashSet::new(),
         };
-        let is_same = |name: &OsString, stamp: &Stamp| {
-            let entry = known.and_then(|known| known.get(name));
-            entry.is_some_and(|entry| matches!(entry.node, Node::File { .. }) && entry.holds_for(stamp))
-        };
-        let open: Vec<_> = listing
-            .iter()
-            .filter(|(name, stamp)| self.rejudge || stamp.linked || !is_same(name, stamp))
-            .collect();
+        for (name, _) in listing {
+            gone.remove(name);
+        }
         for name in gone {
             self.set(&folder.join(name), Entry::default(), false);
         }
-        for (name, stamp) in open {
-            self.compare(folder.join(name), *stamp, visit.adopted);
+        for (name, stamp, old) in open {
+            self.compare((folder, name), stamp, &old, &rules, visit.adopted);
         }
     }
 
-    fn compare(&mut self, path: PathBuf, stamp: Stamp, adopted: bool) {
-        let old = self.tree.manifest.get(&path).cloned().unwrap_or_default();
+    fn compare(
+        &mut self,
+        (folder, name): (&Path, &OsStr),
+        stamp: Stamp,
+        old: &Entry,
+        rules: &InForce,
+        adopted: bool,
+    ) {
+        let path = folder.join(name);
         let covered = !old.node.is_absent() && !old.node.is_skipped() && old.stamp.kind == stamp.kind;
         let is_folder = stamp.kind == Kind::Folder;
-        let skip = if path.ends_with(".git") {
+        let skip = if name == ".git" {
             Some(Skip::Repository)
         } else if is_folder && self.site.own_data.as_ref() == Some(&path)
-            || (self.rejudge || !covered) && self.tree.ignores.ignores(&self.site.root, &path, is_folder)
+            || (self.rejudge || !covered) && rules.ignores(name, is_folder)
         {
             Some(Skip::Ignored)
         } else {
@@ -232,8 +254,8 @@ impl Pass<'_> {
             self.set(&path, Entry::new(Node::Folder { mode: stamp.mode }, stamp), adopted);
             self.visit_all(&path, adopted || old.node.is_skipped());
         } else if !old.holds_for(&stamp) || old.node == Node::Skipped(Skip::Ignored) {
-            self.forget_children(&path, adopted);
             if old.node.is_folder() {
+                self.forget_children(&path, adopted);
                 self.visits
                     .values_mut()
                     .for_each(|level| level.retain(|folder, _| !folder.starts_with(&path)));
@@ -247,10 +269,11 @@ impl Pass<'_> {
         let mut unread = std::mem::take(&mut self.unread);
         let bytes: u64 = unread.iter().map(|file| file.stamp.size).sum();
         // What a command changed is always copied, since redo needs it whatever becomes of git's objects.
-        let may_borrow =
-            self.found.is_none() && (unread.len() > site.limits.own_files || bytes > site.limits.own_bytes);
+        let may_borrow = self.found.is_none() && !site.limits.copies_anyway(unread.len(), bytes);
         if let Some(git) = may_borrow.then(|| site.repository()).flatten() {
-            let loans = git.lend(&unread.iter().map(|file| (&*file.path, &file.stamp)).collect::<Vec<_>>());
+            self.tree.packs = git.objects.hold_packs();
+            let files: Vec<_> = unread.iter().map(|file| (&*file.path, &file.stamp)).collect();
+            let loans = git.lend(&files, &site.limits);
             for (file, loan) in std::mem::take(&mut unread).into_iter().zip(loans) {
                 let Some(id) = loan else {
                     unread.push(file);

@@ -24,18 +24,20 @@ pub fn uncopied(root: &Path, named: &Path) -> Vec<(PathBuf, &'static str)> {
         return whole(Skip::Outside);
     };
     let mut ignores = Ignores::default();
-    if inside.ancestors().any(|folder| folder != Path::new("") && ignores.ignores(root, folder, true)) {
+    let mut folders = inside.ancestors().filter_map(|folder| folder.parent().zip(folder.file_name()));
+    if folders.any(|(parent, name)| ignores.inside(root, parent).ignores(name, true)) {
         return whole(Skip::Ignored);
     }
     let (mut lost, mut folders, mut budget) = (Vec::new(), VecDeque::from([inside.to_owned()]), MAX_ENTRIES);
     while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
+        let rules = ignores.inside(root, &folder);
         for entry in root.join(&folder).read_dir().into_iter().flatten().flatten().take(budget) {
             budget -= 1;
             let (path, Ok(found)) = (folder.join(entry.file_name()), entry.metadata()) else { continue };
             let why = match () {
                 () if found.is_dir() && !has_entries(&entry.path()) => continue,
                 () if path.ends_with(".git") => Skip::Repository,
-                () if ignores.ignores(root, &path, found.is_dir()) => Skip::Ignored,
+                () if rules.ignores(&entry.file_name(), found.is_dir()) => Skip::Ignored,
                 () if found.is_file() && found.len() > Limits::default().file_bytes => Skip::Large,
                 () => {
                     folders.extend(found.is_dir().then_some(path));

@@ -284,3 +284,57 @@ fn a_crowded_folder_is_covered_in_part_and_says_so() {
     assert_eq!(bench.command(1, "rm 1 a/b/y"), ["1"]);
     assert_eq!(bench.undo.notes(), ["Undo does not cover a/b: past the limit on what is copied."]);
 }
+
+#[test]
+fn one_command_that_deletes_files_and_the_repository_is_undone() {
+    let setup = "git init -q; mkdir d; for f in a b d/c stays; do echo $f > $f; done; sleep 0.05
+        git add -A; git commit -qm x; git gc -q; echo loose > loose; sleep 0.05; git add loose";
+    for is_later_conversation in [false, true] {
+        let mut bench = Bench::with(setup, |bench| bench.limits.own_files = 1);
+        if is_later_conversation {
+            bench.undo.warm();
+            bench.restart();
+        }
+        let mut start = bench.picture();
+        start.retain(|path, _| !path.starts_with(".git"));
+        let changed = bench.command(1, "find . -mindepth 1 ! -name stays -delete");
+        assert_eq!(changed, ["a", "b", "d/c", "loose"]);
+        assert_eq!(bench.back(&[1]), NOTHING);
+        assert_eq!(bench.picture(), start);
+    }
+}
+
+#[test]
+fn a_save_that_was_taken_for_the_commands_outlasts_the_undo() {
+    let bench = Bench::new("mkdir d; echo 1 > d/a");
+    let ticket = bench.begin(1, "brief", &[], true);
+    bench.sh("echo user > d/a; echo new > b");
+    bench.undo.after(ticket).unwrap();
+    bench.back(&[1]);
+    bench.command(2, "echo agent > d/a");
+    bench.sh("cat ../conversation/replaced/*/d/a ../conversation/replaced/*/b > found");
+    assert_eq!(bench.text("found"), "user\nnew\n");
+}
+
+#[test]
+fn u3_a_kill_during_the_first_snapshot_costs_only_the_snapshot() {
+    let mut bench = Bench::new("seq 1000 > a; seq 2000 > b; sleep 0.05");
+    let start = bench.picture();
+    bench.undo.warm();
+    // A pack is written before the manifest that points into it, and that before the journal.
+    bench.sh("rm -r ../conversation; for f in ../store/undo/copies/*; do head -c 40 $f > ../cut; mv ../cut $f; done");
+    bench.restart();
+    bench.command(1, "rm a b");
+    assert_eq!(bench.back(&[1]), NOTHING);
+    assert_eq!(bench.picture(), start);
+}
+
+#[test]
+fn many_folders_are_restored_side_by_side() {
+    let bench =
+        Bench::new("for d in $(seq 20); do mkdir $d; for f in 1 2 3; do echo $d$f > $d/$f; done; done");
+    let start = bench.picture();
+    bench.command(1, "rm -r 1*; for f in */*; do echo more >> $f; done");
+    assert_eq!(bench.back(&[1]), NOTHING);
+    assert_eq!(bench.picture(), start);
+}

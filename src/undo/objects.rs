@@ -1,0 +1,172 @@
+//! Reads git's objects, also after a command has deleted them.
+//!
+//! Git runs against an empty repository of ours that is pointed at the objects. It never reads the
+//! project's config, so it can neither run a program named there nor write to `.git`.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::index::ObjectId;
+use super::scan::{FEW, in_parallel};
+use super::store::{Blob, Store};
+use crate::workspace::watch::{create_private_folder, open_plain};
+
+/// Each takes two of the 256 open files that macOS allows.
+const MAX_HELD_PACKS: usize = 32;
+/// Fewer objects are not worth a second git.
+const MANY: usize = 8_000;
+
+/// Takes an object's id and length, and the stream that goes on with its content if that was asked for.
+type Found<'a> = dyn FnMut(ObjectId, u64, &mut dyn Read) -> io::Result<()> + 'a;
+
+pub struct Objects {
+    folder: PathBuf,
+    stand_in: PathBuf,
+}
+
+/// A repository's packs, held open: their bytes then outlast `rm -rf .git` and `git gc`.
+#[derive(Default)]
+pub struct Packs(Vec<(OsString, File)>);
+
+impl Objects {
+    pub fn at(folder: PathBuf, undo_folder: &Path) -> io::Result<Self> {
+        let stand_in = undo_folder.join("empty.git");
+        let head = stand_in.join("HEAD");
+        if !head.metadata().is_ok_and(|file| file.len() > 0) {
+            create_private_folder(&stand_in.join("refs"))?;
+            fs::write(head, "ref: refs/heads/main\n")?;
+        }
+        Ok(Self { folder, stand_in })
+    }
+
+    pub fn hold_packs(&self) -> Packs {
+        let mut packs: Vec<_> = files_in(&self.folder.join("pack")).collect();
+        packs.retain(|file| file.path().extension().is_some_and(|end| end == "pack"));
+        packs.sort_by_cached_key(|file| Reverse(file.metadata().map_or(0, |file| file.len())));
+        let largest = packs.iter().take(MAX_HELD_PACKS).map(fs::DirEntry::path);
+        let open = |path: PathBuf| Some((path.file_name()?.to_owned(), open_plain(&path).ok()?));
+        Packs(largest.flat_map(|pack| [pack.with_extension("idx"), pack]).filter_map(open).collect())
+    }
+
+    /// The objects that have a file of their own, which `hold_packs` does not keep.
+    pub fn loose(&self) -> HashSet<ObjectId> {
+        let in_folder = |first: u8| {
+            let id = move |file: fs::DirEntry| {
+                let (name, mut id) = (file.file_name(), [first; 20]);
+                for (at, byte) in id[1..].iter_mut().enumerate() {
+                    *byte = u8::from_str_radix(name.to_str()?.get(2 * at..2 * at + 2)?, 16).ok()?;
+                }
+                Some(id)
+            };
+            files_in(&self.folder.join(format!("{first:02x}"))).filter_map(id)
+        };
+        (0..=u8::MAX).flat_map(in_folder).collect()
+    }
+
+    /// The lengths of those objects that git has.
+    pub fn sizes(&self, ids: Vec<ObjectId>) -> HashMap<ObjectId, u64> {
+        let ids = distinct(ids);
+        let shares: Vec<_> = ids.chunks(if ids.len() < MANY { MANY } else { ids.len() / FEW }).collect();
+        let measure = |ids: &&[ObjectId]| {
+            let mut sizes = Vec::with_capacity(ids.len());
+            let _ = self.cat("--batch-check", ids, &mut |id, size, _| {
+                sizes.push((id, size));
+                Ok(())
+            });
+            sizes
+        };
+        in_parallel(&shares, measure).into_iter().flatten().collect()
+    }
+
+    /// Copies objects into the store. Those that git no longer has are left out.
+    pub fn fetch(&self, ids: Vec<ObjectId>, store: &Store) -> HashMap<ObjectId, Blob> {
+        let mut blobs = HashMap::new();
+        let _ = self.cat("--batch", &distinct(ids), &mut |id, size, output| {
+            let mut bytes = vec![0; size as usize + 1];
+            output.read_exact(&mut bytes)?;
+            blobs.insert(id, store.put(&bytes[..size as usize], None)?);
+            Ok(())
+        });
+        blobs
+    }
+
+    fn cat(&self, mode: &str, ids: &[ObjectId], found: &mut Found) -> io::Result<()> {
+        let mut git = Command::new("git")
+            .args(["--git-dir=.", "cat-file", mode, "--buffer"])
+            .current_dir(&self.stand_in)
+            .env_clear()
+            .envs(["PATH", "SYSTEMROOT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_OBJECT_DIRECTORY", &self.folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let (mut input, output) = git.stdin.take().zip(git.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let result = std::thread::scope(|scope| {
+            scope.spawn(move || input.write_all(&request(ids)));
+            let mut output = BufReader::new(output);
+            let mut line = String::new();
+            for id in ids {
+                line.clear();
+                output.read_line(&mut line)?;
+                if let Some(size) = line.split_once(" blob ").and_then(|(_, size)| size.trim().parse().ok()) {
+                    found(*id, size, &mut output)?;
+                }
+            }
+            Ok(())
+        });
+        git.wait()?;
+        result
+    }
+}
+
+impl Packs {
+    /// As [`Objects::fetch`], from a passing copy of the packs.
+    pub fn fetch(
+        &self,
+        ids: Vec<ObjectId>,
+        store: &Store,
+        undo_folder: &Path,
+    ) -> io::Result<HashMap<ObjectId, Blob>> {
+        if self.0.is_empty() || ids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let copy = tempfile::tempdir_in(undo_folder)?;
+        fs::create_dir(copy.path().join("pack"))?;
+        for (name, file) in &self.0 {
+            let mut file = file;
+            file.rewind()?;
+            io::copy(&mut file, &mut File::create_new(copy.path().join("pack").join(name))?)?;
+        }
+        Ok(Objects::at(copy.path().to_owned(), undo_folder)?.fetch(ids, store))
+    }
+}
+
+fn files_in(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+}
+
+/// Sorted, which is also the order of git's own tables.
+fn distinct(mut ids: Vec<ObjectId>) -> Vec<ObjectId> {
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+fn request(ids: &[ObjectId]) -> Vec<u8> {
+    let mut lines = Vec::with_capacity(ids.len() * 41);
+    for id in ids {
+        for byte in id {
+            lines.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+        }
+        lines.push(b'\n');
+    }
+    lines
+}

@@ -1,0 +1,163 @@
+//! The changes that a restore makes to the project. Each looks first, so it can be repeated.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Site;
+use super::journal::Edit;
+use super::node::{Entry, Key, Node};
+use super::scan::in_parallel;
+use crate::workspace::watch;
+
+/// Always the same name, so that finishing a killed restore also clears it away.
+const TEMPORARY: &str = ".deepcode-undo.tmp";
+
+pub struct Steps<'a> {
+    pub site: &'a Site,
+    /// Where the files that are replaced or removed stay. A change that was taken for a command's may
+    /// have been the user's, who may notice only when redo is no longer possible.
+    pub replaced: Option<PathBuf>,
+}
+
+type Step<'a> = fn(&Steps<'a>, &Path, &Edit) -> Result<()>;
+type Failures = BTreeMap<Key, String>;
+
+impl<'a> Steps<'a> {
+    /// `edits` come parents first. Returns the paths that could not be changed, each with the reason.
+    pub fn apply(&self, edits: &[Edit]) -> Failures {
+        let (mut others, mut files) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for edit in edits {
+            match edit.after {
+                Node::File { .. } => files.entry(Path::new(&edit.path).parent()).or_default().push(edit),
+                _ => others.push(edit),
+            }
+        }
+        let mut failed = self.each(&mut edits.iter(), Self::open_folder, &Failures::new());
+        failed.extend(self.each(&mut edits.iter().rev(), Self::clear, &failed));
+        failed.extend(self.each(&mut others.into_iter(), Self::create, &failed));
+        // A folder's files share one temporary name, so they take turns.
+        let write = |files: &Vec<&Edit>| self.each(&mut files.iter().copied(), Self::create, &failed);
+        let unwritten = in_parallel(&Vec::from_iter(files.into_values()), write);
+        failed.extend(unwritten.into_iter().flatten());
+        failed.extend(self.each(&mut edits.iter().rev(), Self::close_folder, &failed));
+        failed
+    }
+
+    /// Returns the new failures.
+    fn each(&self, edits: &mut dyn Iterator<Item = &Edit>, step: Step<'a>, failed: &Failures) -> Failures {
+        let failure = |edit: &Edit| {
+            let error = step(self, &self.site.root.join(&edit.path), edit).err()?;
+            Some((edit.path.clone(), format!("{error:#}")))
+        };
+        edits.filter(|edit| !failed.contains_key(&edit.path)).filter_map(failure).collect()
+    }
+
+    /// Keeps the file at `path`, and then has it replaced or removed.
+    fn replace(&self, path: &Path, edit: &Edit, change: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        let Some(folder) = self.replaced.as_ref().filter(|_| matches!(edit.before, Node::File { .. })) else {
+            return Ok(change()?);
+        };
+        let names = Path::new(&edit.path).components().filter(|part| matches!(part, Component::Normal(_)));
+        let kept = folder.join(names.collect::<PathBuf>());
+        let keep = || {
+            watch::create_private_folder(kept.parent().unwrap_or(folder))?;
+            match fs::hard_link(path, &kept) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => fs::copy(path, &kept).map(drop),
+                _ => Ok(()),
+            }
+        };
+        keep().context("its present content cannot be kept")?;
+        Ok(change().inspect_err(|_| drop(fs::remove_file(&kept)))?)
+    }
+
+    pub fn present(&self, path: &Path, edit: &Edit) -> Node {
+        Entry::look(&self.site.store, path, &Entry { node: edit.before.clone(), ..Entry::default() }).node
+    }
+
+    /// A command may have made a folder read-only after changing what is in it.
+    fn open_folder(&self, path: &Path, edit: &Edit) -> Result<()> {
+        if let Node::Folder { mode } = edit.before
+            && mode & 0o700 != 0o700
+            && self.present(path, edit).is_folder()
+        {
+            watch::set_mode(path, mode | 0o700)?;
+        }
+        Ok(())
+    }
+
+    /// Removes what a rename cannot replace.
+    fn clear(&self, path: &Path, edit: &Edit) -> Result<()> {
+        if !edit.after.is_absent() && edit.before.is_folder() == edit.after.is_folder() {
+            return Ok(());
+        }
+        match self.present(path, edit) {
+            Node::Absent => {}
+            Node::Folder { .. } if edit.before.is_folder() => match fs::remove_dir(path) {
+                // It holds something that was left, and that is reported on its own.
+                Err(error) if edit.after.is_absent() && error.kind() == ErrorKind::DirectoryNotEmpty => {}
+                other => other?,
+            },
+            node if node == edit.before => self.replace(path, edit, || fs::remove_file(path))?,
+            node => ensure!(!edit.after.is_absent() || node == edit.after, "it changed during the restore"),
+        }
+        Ok(())
+    }
+
+    fn create(&self, path: &Path, edit: &Edit) -> Result<()> {
+        if edit.after.is_absent() {
+            return Ok(());
+        }
+        let present = self.present(path, edit);
+        if present == edit.after || present.is_folder() && edit.after.is_folder() {
+            return Ok(());
+        }
+        let folder = path.parent().unwrap_or(path);
+        let temporary = folder.join(TEMPORARY);
+        let existing = folder.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(folder);
+        ensure!(
+            existing.canonicalize().is_ok_and(|real| real == existing),
+            "{} is now a link",
+            existing.display()
+        );
+        let _ = fs::remove_file(&temporary);
+        ensure!(present == edit.before || present.is_absent(), "it changed during the restore");
+        let write = || {
+            match &edit.after {
+                Node::Folder { .. } => return Ok(fs::create_dir(path)?),
+                Node::File { mode, .. }
+                    if present.blob().is_some() && present.blob() == edit.after.blob() =>
+                {
+                    return Ok(watch::set_mode(path, *mode)?);
+                }
+                Node::File { mode, .. } => {
+                    let bytes = edit
+                        .after
+                        .blob()
+                        .and_then(|blob| self.site.store.get(&blob))
+                        .context(super::MISSING)?;
+                    let owner = path.symlink_metadata().or_else(|_| folder.metadata()).ok();
+                    watch::create_private(&temporary, owner.as_ref())?.write_all(&bytes)?;
+                    watch::set_mode(&temporary, *mode)?;
+                }
+                Node::Link(target) => watch::create_link(target.as_ref(), &temporary)?,
+                Node::Absent | Node::Skipped(_) => bail!(super::MISSING),
+            }
+            let rename = || fs::rename(&temporary, path);
+            if present.is_absent() { Ok(rename()?) } else { self.replace(path, edit, rename) }
+        };
+        write().inspect_err(|_: &anyhow::Error| drop(fs::remove_file(&temporary)))
+    }
+
+    fn close_folder(&self, path: &Path, edit: &Edit) -> Result<()> {
+        if let Node::Folder { mode } = edit.after
+            && matches!(self.present(path, edit), Node::Folder { mode: now } if now != mode)
+        {
+            watch::set_mode(path, mode)?;
+        }
+        Ok(())
+    }
+}
