@@ -27,7 +27,9 @@ const ANSWER_PATIENCE: Duration = Duration::from_secs(120);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Counted in beats, not by the clock, so that a suspended laptop or Ctrl+Z is no silence.
 const SILENT_BEATS: u32 = 4;
-const MAX_FRAME: usize = 256 << 10;
+/// A longer frame is passed on in pieces.
+const PIECE: usize = 64 << 10;
+const MAX_LINE: u64 = 256 << 10;
 const MAX_ANSWER: usize = 128 << 20;
 
 pub enum Frame {
@@ -107,7 +109,7 @@ impl Connection {
         });
         let (weak, (ready, readiness)) = (Arc::downgrade(&this), mpsc::channel());
         thread::spawn(move || {
-            let _ = read_all(BufReader::new(stdout), &weak, ready);
+            let _ = read_all(BufReader::with_capacity(PIECE, stdout), &weak, ready);
             // The client's last words say why.
             let _ = complained.recv_timeout(Duration::from_millis(300));
             weak.upgrade().inspect(|this| this.close());
@@ -180,7 +182,10 @@ impl Connection {
                 Ok(Frame::Output(Stream::Out, _)) => {
                     return Err(io::Error::other("the sandbox sent too much"));
                 }
-                Ok(Frame::Output(Stream::Err, bytes)) => answer.err = String::from_utf8_lossy(&bytes).into(),
+                Ok(Frame::Output(Stream::Err, bytes)) if answer.err.len() < PIECE => {
+                    answer.err += &String::from_utf8_lossy(&bytes)
+                }
+                Ok(Frame::Output(Stream::Err, _)) => {}
                 Ok(Frame::Exit { code, .. }) => answer.code = code,
                 Ok(Frame::End) => return Ok(answer),
                 Err(mpsc::RecvTimeoutError::Timeout) => {
@@ -234,12 +239,11 @@ impl Drop for Connection {
 }
 
 fn write_all(mut stdin: impl Write, queue: mpsc::Receiver<Vec<u8>>, moved: &AtomicBool) -> io::Result<()> {
-    const PIECE: usize = 32 << 10;
     for message in queue {
-        for piece in message.chunks(PIECE) {
+        for piece in message.chunks(PIECE / 2) {
             stdin.write_all(piece)?;
             // A heartbeat waits behind an upload, so the upload's progress has to count.
-            moved.fetch_or(piece.len() == PIECE, Relaxed);
+            moved.fetch_or(piece.len() == PIECE / 2, Relaxed);
         }
     }
     Ok(())
@@ -258,8 +262,7 @@ fn keep_tail(mut stderr: impl Read, kept: &Mutex<Vec<u8>>) {
 fn read_all(mut source: impl BufRead, connection: &Weak<Connection>, ready: mpsc::Sender<()>) -> Option<()> {
     while line(&mut source)? != READY {}
     ready.send(()).ok()?;
-    loop {
-        let (id, frame) = frame(&mut source)?;
+    let mut pass_on = |id, frame| {
         let sink = {
             let connection = connection.upgrade()?;
             connection.moved.store(true, Relaxed);
@@ -270,34 +273,50 @@ fn read_all(mut source: impl BufRead, connection: &Weak<Connection>, ready: mpsc
         if let Some(sink) = sink {
             sink(frame);
         }
+        Some(())
+    };
+    loop {
+        frame(&mut source, &mut pass_on)?;
     }
 }
 
 fn line(source: &mut impl BufRead) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    source.take(MAX_FRAME as u64).read_until(b'\n', &mut line).ok()?;
+    source.take(MAX_LINE).read_until(b'\n', &mut line).ok()?;
     line.ends_with(b"\n").then_some(line)
 }
 
 /// `None` at the end, and for anything that is not a frame: the far end is not trusted.
-fn frame(source: &mut impl BufRead) -> Option<(u64, Frame)> {
-    let (header, mut encoded) = (String::from_utf8(line(source)?).ok()?, Vec::new());
-    loop {
-        match line(source)?.trim_ascii_end() {
-            b"." => break,
-            more if encoded.len() < MAX_FRAME => encoded.extend_from_slice(more),
-            _ => return None,
-        }
-    }
+fn frame(source: &mut impl BufRead, pass_on: &mut impl FnMut(u64, Frame) -> Option<()>) -> Option<()> {
+    let header = String::from_utf8(line(source)?).ok()?;
     let words: Vec<&str> = header.split_whitespace().collect();
-    let frame = match *words.get(1..)? {
-        ["out"] => Frame::Output(Stream::Out, BASE64_STANDARD.decode(encoded).ok()?),
-        ["err"] => Frame::Output(Stream::Err, BASE64_STANDARD.decode(encoded).ok()?),
+    let id = words.first()?.parse().ok()?;
+    let last = match words[1..] {
+        ["out"] => return body(source, &mut |bytes| pass_on(id, Frame::Output(Stream::Out, bytes))),
+        ["err"] => return body(source, &mut |bytes| pass_on(id, Frame::Output(Stream::Err, bytes))),
         ["exit", code, lingering] => Frame::Exit { code: code.parse().ok()?, lingering: lingering == "1" },
         ["end"] => Frame::End,
         _ => return None,
     };
-    Some((words[0].parse().ok()?, frame))
+    body(source, &mut |_| None)?;
+    pass_on(id, last)
+}
+
+/// Decodes up to the dot. Some systems wrap base64 in lines, and others do not.
+fn body(source: &mut impl BufRead, take: &mut dyn FnMut(Vec<u8>) -> Option<()>) -> Option<()> {
+    let mut encoded = Vec::new();
+    loop {
+        source.take(PIECE as u64).read_until(b'.', &mut encoded).ok().filter(|length| *length > 0)?;
+        let is_last = encoded.pop_if(|byte| *byte == b'.').is_some();
+        encoded.retain(|byte| !byte.is_ascii_whitespace());
+        let whole = if is_last { encoded.len() } else { encoded.len() / 4 * 4 };
+        if whole > 0 {
+            take(BASE64_STANDARD.decode(encoded.drain(..whole).as_slice()).ok()?)?;
+        }
+        if is_last {
+            return line(source).map(drop);
+        }
+    }
 }
 
 /// Not every client notices a line that has gone dead.
@@ -319,16 +338,35 @@ fn beat(connection: &Weak<Connection>) -> Option<()> {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Option<Vec<Frame>> {
+        let mut frames = Vec::new();
+        let mut keep = |id, frame| (id == 7).then(|| frames.push(frame));
+        frame(&mut text.as_bytes(), &mut keep).map(|()| frames)
+    }
+
     #[test]
-    fn only_whole_frames_of_a_bounded_size_are_taken() {
-        let parse = |text: &str| frame(&mut text.as_bytes());
-        assert!(
-            matches!(parse("7 out\naGVs\nbG8=\n.\n"), Some((7, Frame::Output(_, bytes))) if bytes == b"hello")
-        );
-        assert!(matches!(parse("7 exit 3 1\n\n.\n"), Some((7, Frame::Exit { code: 3, lingering: true }))));
-        let endless = format!("7 out\n{}.\n", "AAAA\n".repeat(MAX_FRAME));
-        for bad in ["", "\n.\n", "7 out\naGVs\n", "7 out\n!\n.\n", "x end\n.\n", "7 exit\n.\n", &endless] {
-            assert!(parse(bad).is_none(), "{bad:.20}");
+    fn only_frames_are_taken() {
+        let hello = parse("7 out\naGVs\nbG8=\n.\n").unwrap();
+        assert!(matches!(&hello[..], [Frame::Output(Stream::Out, bytes)] if bytes == b"hello"));
+        let exit = parse("7 exit 3 1\n\n.\n").unwrap();
+        assert!(matches!(exit[..], [Frame::Exit { code: 3, lingering: true }]));
+        for bad in
+            ["", "\n.\n", "7 out\naGVs\n", "7 out\n!\n.\n", "x end\n.\n", "7 exit\n.\n", "7 end\nAAAA.\n"]
+        {
+            assert!(parse(bad).is_none(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_long_frame_arrives_in_pieces_whether_it_is_wrapped_or_not() {
+        for line in ["eHh4", "eHh4\n"] {
+            let mut length = 0;
+            for frame in parse(&format!("7 out\n{}\n.\n", line.repeat(PIECE))).unwrap() {
+                let Frame::Output(_, bytes) = frame else { panic!("not output") };
+                assert!(bytes.len() <= PIECE && bytes.iter().all(|byte| *byte == b'x'));
+                length += bytes.len();
+            }
+            assert_eq!(length, 3 * PIECE);
         }
     }
 }

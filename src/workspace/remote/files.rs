@@ -70,10 +70,13 @@ impl Files for RemoteFiles {
         if self.is_local(path) {
             return Local.open(path);
         }
-        match self.remote.describe(path)? {
-            file if file.is_file() => Ok(Box::new(Download::new(self.remote.clone(), file))),
-            other => Err(not_regular(other.is_folder())),
+        let (file, start) = self.remote.opening(path, BLOCK)?;
+        if !file.is_file() {
+            return Err(not_regular(file.is_folder()));
         }
+        let mut download = Download::new(self.remote.clone(), file);
+        download.receive(start, BLOCK)?;
+        Ok(Box::new(download))
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
@@ -150,8 +153,12 @@ impl Download {
         let arguments =
             [bytes(&self.file.path), numbers[0].as_ref(), numbers[1].as_ref(), numbers[2].as_ref()];
         let part = self.remote.ask("part", &arguments, b"")?.checked()?;
+        self.receive(part, count * BLOCK)
+    }
+
+    fn receive(&mut self, part: Vec<u8>, asked: usize) -> io::Result<()> {
         self.fetched += part.len();
-        self.is_last = part.len() != count * BLOCK;
+        self.is_last = part.len() != asked;
         // An edit of a file that arrived short would cut it. The sizes in /sys mean nothing.
         if self.is_last && (self.fetched as u64) < self.file.bytes && !self.file.path.starts_with("/sys") {
             return Err(io::Error::other("it changed while it was read; try again"));

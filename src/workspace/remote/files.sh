@@ -1,4 +1,4 @@
-# What `ask` can be asked. Paths are absolute, and lists of them are ended by NULs.
+# What `ask` can be asked, each in a shell of its own. Paths are absolute, and lists of them are ended by NULs.
 
 # No path holds two slashes, so they end a record whatever the name.
 if stat -c %f / >/dev/null 2>&1; then
@@ -20,7 +20,13 @@ enter() {
   printf %s "$(pwd -P)"
 }
 
-describe() { stat -L "$stat_flag" "$stat_format" "$1"; }
+describe() { exec stat -L "$stat_flag" "$stat_format" "$1"; }
+
+# opening FILE BYTES: its description and, if it is a regular file, its start.
+opening() {
+  stat -L "$stat_flag" "$stat_format" "$1" || exit
+  [ ! -f "$1" ] || part "$1" "$2" 0 1
+}
 
 describe_all() { input | xargs -0 stat "$stat_flag" "$stat_format"; }
 
@@ -49,24 +55,26 @@ look() {
   done
 }
 
-real_path() { readlink -f "$1"; }
+real_path() { exec readlink -f "$1"; }
 
 # part FILE BLOCK_SIZE SKIP COUNT. Unlike dd, head is not put off by the short reads of /proc.
 part() {
   [ -r "$1" ] || fail "Permission denied"
-  if [ "$3" = 0 ]; then head -c $(($2 * $4)) "$1"; else dd if="$1" bs="$2" skip="$3" count="$4"; fi
+  if [ "$3" = 0 ]; then exec head -c $(($2 * $4)) "$1"; else exec dd if="$1" bs="$2" skip="$3" count="$4"; fi
 }
 
 # One cat for many files. The list names the file $1, which holds its own name, after each.
 contents() {
   cd "$scratch" && printf %s "$1" >"$1" || exit
-  input | xargs -0 cat
+  # A link may lead to a device that never ends.
+  input | xargs -0 cat | head -c 134217728
   rm -f "$1"
 }
 
 # put FILE SIZE. Atomic, unless a twin cannot stand for the file.
 put() {
-  mkdir -p "${1%/*}/" && target=$1 || exit
+  [ -d "${1%/*}/" ] || mkdir -p "${1%/*}/" || exit
+  target=$1
   if [ -L "$1" ]; then
     target=$(readlink -f "$1" && echo .) || fail "its symbolic links lead nowhere"
     target=${target%??}
@@ -98,7 +106,7 @@ env_files() {
   done'
   root=$1
   shift
-  sh -c "$show" sh "$@"
+  eval "$show"
   find "$root" -mindepth 1 -maxdepth 4 \
     -type d \( -name '.*' -o -name node_modules -o -name target -o -name vendor -o -name venv \) -prune \
     -o \( -iname '.env.*' -o -iname '*.env' \) -exec sh -c "$show" sh {} +

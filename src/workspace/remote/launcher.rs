@@ -36,8 +36,9 @@ impl RemoteLauncher {
     }
 
     fn prepare(&self, mut launch: Launch) -> Result<(Line, Launch)> {
-        let is_folder =
-            self.remote.look(std::slice::from_ref(&launch.workdir))?.iter().all(|it| it.is_folder);
+        // Not worth a round trip for the root: if that has gone, the shell says so.
+        let is_folder = launch.workdir == self.remote.root
+            || self.remote.look(std::slice::from_ref(&launch.workdir))?.iter().all(|it| it.is_folder);
         ensure!(
             is_folder,
             "\"{}\" is not a folder; set workdir to one that exists",

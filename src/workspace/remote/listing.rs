@@ -90,6 +90,13 @@ impl Remote {
         entries(&self.about("describe", path)?)?.pop().ok_or_else(garbled)
     }
 
+    /// As `describe`, with up to `length` bytes of a regular file.
+    pub(super) fn opening(&self, path: &Path, length: usize) -> io::Result<(Entry, Vec<u8>)> {
+        let mut out = self.ask("opening", &[bytes(path), length.to_string().as_bytes()], b"")?.checked()?;
+        let start = out.split_off(memmem::find(&out, b"//\n").ok_or_else(garbled)? + 3);
+        Ok((entries(&out)?.pop().ok_or_else(garbled)?, start))
+    }
+
     /// Those of `paths` that exist.
     pub(super) fn describe_all(&self, paths: &[PathBuf]) -> io::Result<Vec<Entry>> {
         entries(&self.ask("describe_all", &[], &list(paths.iter().map(|path| bytes(path))))?.out)

@@ -36,6 +36,7 @@ send() {
 }
 
 pump() {
+  export LC_ALL=C
   while chunk=$(dd bs=65536 count=1 2>/dev/null | base64) && [ -n "$chunk" ]; do
     send "$1" "$chunk" || return
   done
@@ -48,12 +49,14 @@ ask() {
   id=$1 input=$2
   shift 2
   export LC_ALL=C
-  {
+  # One frame, since each process that is started costs as much as 100 KB of it.
+  answer=$({
     errors=$({ "$@"; } 2>&1 >&5 3>&- 4>&- 5>&-)
     code=$?
     [ -z "$errors" ] || send err "$(printf %s "$errors" | head -c 60000 | base64)"
     send "exit $code 0"
-  } 5>&1 | pump out
+  } 5>&1 | base64)
+  send out "$answer"
   send end
 }
 
@@ -85,8 +88,9 @@ run() {
   } 5>&1 | pump out
   # With its streams closed, a stopped command may still be deaf to the first signal.
   [ -e "$job.stop" ] && signal KILL
-  rm -f "$job.pid" "$job.sh"
+  true 2>/dev/null >"$job.pid"
   send end
+  rm -f "$job.pid" "$job.sh"
 }
 
 lingers() { [ -n "$pid" ] && [ ! -e "$job.stop" ] && [ -d "$scratch" ] && kill -0 "-$pid"; }
