@@ -63,7 +63,7 @@ fn surroundings(agent: &Agent) -> Note {
     let branch = opening::branch(&agent.place.root).filter(|_| away.is_none());
     text.extend(branch.map(|branch| format!(" (git branch {branch})")));
     let system = away.map_or_else(|| std::env::consts::OS.to_owned(), |away| away.system());
-    text += &format!("\nSystem: {system}. Date: {}.", jiff::ZonedDateTime::now().date());
+    text += &format!("\nSystem: {system}. Date: {}.", crate::workspace::today());
     text.extend(
         agent.settings().reply_language.as_ref().map(|language| format!("\nThink and answer in {language}.")),
     );

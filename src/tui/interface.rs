@@ -157,16 +157,21 @@ impl Interface {
     pub async fn wait(&mut self, mut view: View<'_>) -> Result<Input> {
         let mut drawn = Instant::now();
         let mut due = (!self.screen.has_input()).then_some(drawn);
+        // One timer for the whole wait: a stream wakes us for every word, but moves the frame's time once.
+        let mut timer = std::pin::pin!(sleep_until(drawn));
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
                 self.draw(&mut view)?;
                 drawn = Instant::now();
                 due = self.is_moving().then_some(drawn + SPINNER_PACE);
             }
+            if let Some(due) = due.filter(|due| *due != timer.deadline()) {
+                timer.as_mut().reset(due);
+            }
             let pace = tokio::select! {
                 biased;
                 input = self.screen.next() => return input,
-                () = sleep_until(due.unwrap_or(drawn)), if due.is_some() => Duration::ZERO,
+                () = &mut timer, if due.is_some() => Duration::ZERO,
                 changed = self.composer.changed() => {
                     match changed {
                         Ok(true) => self.send_draft(),
@@ -183,7 +188,7 @@ impl Interface {
                     Duration::ZERO
                 }
                 () = self.footer.changed() => EVENT_PACE,
-                Some(event) = self.events.recv() => self.follow(event),
+                Some(event) = self.events.recv() => self.follow(event).min(self.catch_up()),
             };
             due = Some(due.map_or(drawn + pace, |due| due.min(drawn + pace)));
         }
@@ -212,10 +217,13 @@ impl Interface {
         self.agents.any_running() || (self.feed.is_busy() && !self.questions.is_open())
     }
 
-    fn catch_up(&mut self) {
+    /// Follows the events that are here already, and gives how soon they should show.
+    fn catch_up(&mut self) -> Duration {
+        let mut pace = SPINNER_PACE;
         while let Ok(event) = self.events.try_recv() {
-            self.follow(event);
+            pace = pace.min(self.follow(event));
         }
+        pace
     }
 
     /// Gives how soon after the last frame the event should show.

@@ -13,7 +13,7 @@ mod language;
 mod onboarding;
 mod preferences;
 mod screen;
-mod text;
+pub(crate) mod text;
 mod theme;
 
 use std::process::ExitCode;

@@ -1,9 +1,9 @@
 //! Files, processes and the sandbox. All platform-specific code lives here.
 
-mod age;
 pub mod browser;
 pub mod clipboard;
 pub mod diff;
+mod clock;
 pub mod files;
 mod place;
 mod printable;
@@ -13,7 +13,7 @@ pub mod sandbox;
 pub mod secrets;
 pub mod watch;
 
-pub use age::age;
+pub use clock::{age, today};
 pub use diff::{FileDiff, Hunk, Sign};
 pub use place::{Place, lossy_path};
 pub use printable::{printable, without_escapes};

@@ -1,5 +1,6 @@
 //! Writing a prompt.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::window::{DOWN, ESC, IDLE, LEFT, UP, Window, ctrl, news};
@@ -14,6 +15,15 @@ fn t3_three_pasted_lines_are_one_draft() {
     assert!(stage.requests().is_empty());
     window.turn("");
     assert!(news(&stage).ends_with("four\nfive\nsix"));
+}
+
+#[test]
+fn t3_a_long_paste_needs_no_brackets_and_no_further_key() {
+    let stage = Stage::new();
+    let mut window = Window::open(&stage, &[]);
+    // Stopped, it finds the whole paste waiting, as a busy program would.
+    window.signal(Signal::STOP).press(&"pasted line\r".repeat(250)).rest(50).signal(Signal::CONT);
+    window.see("[250 lines: pasted");
 }
 
 #[test]

@@ -55,7 +55,10 @@ impl Feed {
                 self.end_thought();
                 (self.reply.phase, self.reply.streamed) = (Phase::Answering, true);
                 self.reply.text += &text;
-                self.unprinted.push(Unprinted::Text(text));
+                match self.unprinted.last_mut() {
+                    Some(Unprinted::Text(earlier)) => *earlier += &text,
+                    _ => self.unprinted.push(Unprinted::Text(text)),
+                }
             }
             Event::Calling { name, bytes } => {
                 self.end_thought();

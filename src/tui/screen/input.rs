@@ -115,6 +115,7 @@ impl Keyboard {
                             if batch.is_empty()
                                 || sender.send((Instant::now(), batch.split_off(0))).is_ok() =>
                         {
+                            super::modes::announce_unread_input();
                             return Poll::Pending;
                         }
                         _ => break,

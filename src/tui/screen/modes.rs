@@ -1,6 +1,6 @@
 //! Switches the terminal's modes on, and off again whatever happens.
 
-use std::io::{self, stdout};
+use std::io::{self, Write, stdout};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -12,11 +12,16 @@ use crossterm::style::Print;
 use crossterm::terminal::{
     self, EnableLineWrap, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
 };
-use crossterm::{cursor, execute};
+use crossterm::{cursor, execute, queue};
+use parking_lot::Mutex;
+
+use crate::workspace::process;
 
 static ENTERED: AtomicBool = AtomicBool::new(false);
 static FULL_SCREEN: AtomicBool = AtomicBool::new(false);
 static TITLED: AtomicBool = AtomicBool::new(false);
+/// Held while the line's settings are written, so that the keyboard's thread cannot bring raw mode back.
+static LINE: Mutex<()> = Mutex::new(());
 
 pub fn enter() -> io::Result<()> {
     static HOOK: Once = Once::new();
@@ -25,10 +30,11 @@ pub fn enter() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     ENTERED.store(true, SeqCst);
     // A terminal ignores the modes that it lacks, and the Windows console refuses them.
-    let _ = execute!(stdout(), EnableBracketedPaste);
-    let _ = execute!(stdout(), EnableFocusChange);
+    let _ = queue!(stdout(), EnableBracketedPaste);
+    let _ = queue!(stdout(), EnableFocusChange);
     let _ =
-        execute!(stdout(), PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES));
+        queue!(stdout(), PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES));
+    let _ = stdout().flush();
     Ok(())
 }
 
@@ -46,7 +52,14 @@ pub fn restore() {
     let _ = execute!(stdout(), PopKeyboardEnhancementFlags);
     let _ = execute!(stdout(), DisableBracketedPaste);
     let _ = execute!(stdout(), DisableFocusChange, EnableLineWrap, cursor::Show, EndSynchronizedUpdate);
+    let _line = LINE.lock();
     let _ = terminal::disable_raw_mode();
+}
+
+/// crossterm reads 1 KB for each announcement of input, and would leave the rest until the next key.
+pub fn announce_unread_input() {
+    let _line = LINE.lock();
+    process::announce_unread_input();
 }
 
 pub fn full_screen(on: bool) -> io::Result<()> {

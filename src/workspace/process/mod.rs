@@ -16,7 +16,9 @@ pub use environment::{Environment, command};
 pub(super) use launch::UNATTENDED;
 pub use launch::{Launch, Launcher, Local};
 pub use shell::{shell_command, shell_path};
-pub use system::{Tree, hangup, kill_descendants, spawn_detached, stdin_kind, suspend, termination};
+pub use system::{
+    Tree, announce_unread_input, hangup, kill_descendants, spawn_detached, stdin_kind, suspend, termination,
+};
 pub use watch::{Event, Exit, Stream, connect, watch};
 
 /// Whether a program's file cannot be replaced while it runs.

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use libc::pid_t;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::FileType;
+use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -178,6 +179,14 @@ pub async fn hangup() {
 /// Stops our process group as Ctrl+Z would, and returns after `fg`.
 pub fn suspend() {
     keeper::kill(0, libc::SIGTSTP);
+}
+
+/// Wakes whoever waits for the terminal's input, if it holds any. Setting its modes, unchanged, does that.
+pub fn announce_unread_input() {
+    let stdin = io::stdin();
+    if rustix::io::ioctl_fionread(&stdin).is_ok_and(|unread| unread > 0) {
+        let _ = tcgetattr(&stdin).and_then(|modes| tcsetattr(&stdin, OptionalActions::Now, &modes));
+    }
 }
 
 pub fn stdin_kind() -> Stdin {

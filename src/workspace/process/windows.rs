@@ -74,6 +74,9 @@ pub async fn hangup() {
 /// Windows has no job control.
 pub fn suspend() {}
 
+/// The console announces input for as long as it holds any.
+pub fn announce_unread_input() {}
+
 /// A pipeline cannot be told from a pipe that was left open, so both are waited for.
 pub fn stdin_kind() -> Stdin {
     if io::stdin().is_terminal() { Stdin::Terminal } else { Stdin::Pipeline }
