@@ -1,6 +1,7 @@
 //! Keeps secrets and hostile text out of what the model and the log see.
 
 mod defuse;
+mod encoded;
 mod files;
 mod shapes;
 mod values;
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::path::Path;
 
 pub use defuse::defuse;
+use encoded::Encoded;
 use files::SecretFiles;
 use parking_lot::{Mutex, MutexGuard};
 use shapes::KeyLines;
@@ -36,6 +38,7 @@ struct Known {
     files: SecretFiles,
     /// A value stays after its file changes, since copies of it may remain.
     masks: Masks,
+    encoded: Encoded,
     key_lines: KeyLines,
 }
 
@@ -52,16 +55,19 @@ impl Secrets {
                 masks.entry(secret.to_owned()).or_insert_with(|| mask_for(&name));
             }
         }
-        let known = Known { files: SecretFiles::new(&settings.dirs), masks, key_lines: KeyLines::default() };
+        let (encoded, key_lines) = Default::default();
+        let known = Known { files: SecretFiles::new(&settings.dirs), masks, encoded, key_lines };
         Self { ours, known: Mutex::new(known) }
     }
 
     /// Replaces each known secret with `[masked:NAME]`.
     pub fn mask(&self, text: String) -> String {
         let mut known = self.refreshed(&text);
-        known.key_lines.learn(&text);
-        let mut found = occurrences(&text, &known.masks);
-        found.extend(known.key_lines.find(&text).into_iter().map(|line| (line, KEY_MASK)));
+        let Known { masks, encoded, key_lines, .. } = &mut *known;
+        key_lines.learn(&text);
+        let mut found = occurrences(&text, masks);
+        found.extend(encoded.find(&text, masks));
+        found.extend(key_lines.find(&text).into_iter().map(|line| (line, KEY_MASK)));
         found.extend(shapes::tokens_in_urls(&text).map(|token| (token, URL_MASK)));
         replace(text, found)
     }
@@ -100,7 +106,7 @@ impl Secrets {
 
     fn refreshed(&self, text: &str) -> MutexGuard<'_, Known> {
         let mut known = self.known.lock();
-        let Known { files, masks, key_lines } = &mut *known;
+        let Known { files, masks, key_lines, .. } = &mut *known;
         for (path, content) in files.changed(text) {
             key_lines.learn(&content);
             for (name, value) in values::secrets_in(&with_values(path, content)) {
@@ -210,6 +216,23 @@ mod tests {
             let masked = secrets.mask(text.replace("LINE", line));
             assert_eq!(masked, expected.replace("KEY_MASK", KEY_MASK));
             assert!(secrets.holds_mask(&masked));
+        }
+    }
+
+    #[test]
+    fn known_values_are_masked_in_base64_and_hex() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join(".env"), "TOKEN=a1b2>>>c3d4???e5").unwrap();
+        let secrets = secrets(root.path());
+        for (text, expected) in [
+            ("YTFiMj4+PmMzZDQ/Pz9lNQ==", "MASKQ=="),
+            ("é eGExYjI-Pj5jM2Q0Pz8_ZTU", "é eGMASKU"),
+            ("Basic dTphMWIyPj4+YzNk\nND8/P2U1Cg==", "Basic dTpMASKCg=="),
+            (" 3d 61 31 62 32 3e 3e 3e 63\n 33 64 34 3f 3f 3f 65 35 0a", " 3d MASK 0a"),
+            ("613162323E3E3E633364343F3F3F6535", "MASK"),
+            ("YTFiMj4+PmMzZDQ/Pz9mNQ==", "YTFiMj4+PmMzZDQ/Pz9mNQ=="),
+        ] {
+            assert_eq!(secrets.mask(text.into()), expected.replace("MASK", "[masked:TOKEN]"));
         }
     }
 
