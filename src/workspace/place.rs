@@ -16,7 +16,8 @@ pub struct Place {
 impl Place {
     /// An absolute path for what the model wrote. `..` stays, since only the OS knows where it leads.
     pub fn resolve(&self, written: &str) -> PathBuf {
-        let path = Path::new(written);
+        let on_drive = from_git_bash(written).filter(|_| cfg!(windows));
+        let path = Path::new(on_drive.as_deref().unwrap_or(written));
         let joined = path.strip_prefix("~").map_or_else(|_| self.cwd.join(path), |rest| self.home.join(rest));
         joined.components().filter(|part| *part != Component::CurDir).collect()
     }
@@ -31,7 +32,27 @@ impl Place {
     }
 }
 
+/// Commands on Windows print `/c/Users`, which the system would read as `C:\c\Users`.
+fn from_git_bash(written: &str) -> Option<String> {
+    let path = written.strip_prefix('/')?;
+    let (drive, rest) = path.split_once('/').unwrap_or((path, ""));
+    matches!(drive.as_bytes(), [letter] if letter.is_ascii_alphabetic())
+        .then(|| format!("{}:/{rest}", drive.to_ascii_uppercase()))
+}
+
 /// For serde, which refuses a path that is not UTF-8. Use it for paths that are only shown.
 pub fn lossy_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn w1_a_path_that_git_bash_printed_leads_to_its_drive() {
+        for (written, meant) in
+            [("/c/Users/a b", Some("C:/Users/a b")), ("/d", Some("D:/")), ("/tmp/a", None), ("c/a", None)]
+        {
+            assert_eq!(super::from_git_bash(written).as_deref(), meant);
+        }
+    }
 }

@@ -28,12 +28,18 @@ impl Environment {
 
     /// Whether the settings decide this variable, so that no default of ours should.
     pub(super) fn sets(&self, name: &str) -> bool {
-        self.changes.contains_key(OsStr::new(name))
+        self.change(name, cfg!(windows)).is_some()
     }
 
     /// The value that a child would see.
     pub fn get(&self, name: &str) -> Option<OsString> {
-        self.changes.get(OsStr::new(name)).cloned().unwrap_or_else(|| std::env::var_os(name))
+        self.change(name, cfg!(windows)).cloned().unwrap_or_else(|| std::env::var_os(name))
+    }
+
+    /// To Windows, `Path` is `PATH`.
+    fn change(&self, name: &str, any_case: bool) -> Option<&Option<OsString>> {
+        let is_it = |known: &OsStr| known == name || any_case && known.eq_ignore_ascii_case(name);
+        self.changes.iter().rfind(|(known, _)| is_it(known)).map(|(_, value)| value)
     }
 }
 
@@ -50,4 +56,16 @@ pub fn command(program: impl AsRef<OsStr>, environment: &Environment) -> Command
         };
     }
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn w1_only_windows_ignores_the_case_of_a_name() {
+        let environment = Environment { changes: Arc::new([("Path".into(), Some("bin".into()))].into()) };
+        assert_eq!(environment.change("PATH", true), Some(&Some("bin".into())));
+        assert_eq!(environment.change("PATH", false), None);
+    }
 }

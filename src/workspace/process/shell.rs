@@ -30,8 +30,18 @@ pub fn shell_path() -> &'static Path {
 
 pub fn shell_command(script: &str, environment: &Environment) -> Command {
     let mut command = command(shell_path(), environment);
-    command.arg("-c").arg(&*for_this_system(script));
+    if cfg!(windows) {
+        pass_in_variable(&mut command, &for_this_system(script));
+    } else {
+        command.arg("-c").arg(script);
+    }
     command
+}
+
+/// Git Bash splits its command line by rules of its own: it halves `\\` and expands `*`. What runs must
+/// be what was judged.
+fn pass_in_variable(command: &mut Command, script: &str) {
+    command.env("DEEPCODE_SCRIPT", script).args(["-c", r#"eval "unset DEEPCODE_SCRIPT; $DEEPCODE_SCRIPT""#]);
 }
 
 pub(super) fn for_this_system(script: &str) -> Cow<'_, str> {
@@ -100,6 +110,14 @@ mod tests {
         ] {
             assert_eq!(without_nul(script), mended);
         }
+    }
+
+    #[test]
+    fn w1_a_script_in_a_variable_runs_as_it_is_written() {
+        let mut shell = command(shell_path(), &Environment::default());
+        pass_in_variable(&mut shell, r#"printf %s 'a\\b "*" $1' "$DEEPCODE_SCRIPT"; exit 3"#);
+        let ran = shell.as_std_mut().output().unwrap();
+        assert_eq!((&ran.stdout[..], ran.status.code()), (&br#"a\\b "*" $1"#[..], Some(3)));
     }
 
     #[test]
