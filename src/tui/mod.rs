@@ -41,6 +41,11 @@ pub struct Launch {
     pub observe: Option<Observer>,
 }
 
+/// What is wrong in the sections of the settings that only the interface reads.
+pub fn settings_faults(settings: &Settings) -> Vec<String> {
+    Preferences::load(settings).warnings
+}
+
 /// Needs a single-threaded runtime.
 pub async fn run(launch: Launch) -> Result<ExitCode> {
     match session(launch).await.map_err(anyhow::Error::downcast) {

@@ -2,8 +2,8 @@
 
 pub mod browser;
 pub mod clipboard;
-pub mod diff;
 mod clock;
+pub mod diff;
 pub mod files;
 mod place;
 mod printable;

@@ -180,3 +180,25 @@ fn skills_complete_attach_and_appear_after_a_reload() {
         .turn("spelt");
     assert!(news(&stage).contains("Knead well.") && news(&stage).ends_with("spelt"));
 }
+
+#[test]
+fn the_picker_names_a_broken_index_of_deep_codes() {
+    let stage = Stage::new();
+    let folder = stage.work().to_str().unwrap().replace('/', "-");
+    stage.put_home(format!(".deepcode/projects/{folder}/sessions-index.json"), "{\"entries\": [");
+    Window::open(&stage, &[]).send("/resume", "conversations are left out until");
+}
+
+#[test]
+fn update_runs_the_program_that_has_replaced_this_one() {
+    use std::os::unix::fs::PermissionsExt;
+    let stage = Stage::new();
+    let (built, program) = (env!("CARGO_BIN_EXE_deepcode"), stage.home().join("deepcode"));
+    std::fs::hard_link(built, &program).or_else(|_| std::fs::copy(built, &program).map(drop)).unwrap();
+    let mut window = Window::running(&stage, &[program.to_str().unwrap()]);
+    window.see(IDLE);
+    let newer = stage.put_home("newer", "#!/bin/sh\necho the newer one got $1\n");
+    std::fs::set_permissions(&newer, std::fs::Permissions::from_mode(0o755)).unwrap();
+    std::fs::rename(newer, &program).unwrap();
+    window.send("/update", "the newer one got update");
+}

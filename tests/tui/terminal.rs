@@ -210,6 +210,15 @@ fn the_locale_or_a_setting_chooses_chinese() {
 }
 
 #[test]
+fn the_commonest_failures_are_explained_in_chinese() {
+    let stage = Stage::new();
+    stage.env("LANG", "zh_CN.UTF-8");
+    stage.script([Reply::error(402, "Insufficient Balance"), Reply::error(401, "Authentication Fails")]);
+    let mut window = Window::launch(&stage, &["-p", "你好"]);
+    window.resize(200, 40).see("账户余额不足").see("/continue").send("again", "密钥被拒绝");
+}
+
+#[test]
 fn any_size_is_survived() {
     let stage = Stage::new();
     stage.script([Reply::call("write", json!({"file_path": "a.txt", "content": "你好\n".repeat(50)}))]);

@@ -37,6 +37,8 @@ impl Interface {
     async fn pick_thread(&mut self) -> Result<Option<String>> {
         let dirs = self.settings.dirs.clone();
         let mut threads = catalog::list(&dirs, Some(&dirs.project))?;
+        let faults = catalog::unreadable(&dirs, Some(&dirs.project));
+        self.feed.extend(faults.into_iter().map(|fault| Entry::Notice(Level::Warning, fault)));
         threads.retain(|thread| Some(&thread.id) != self.footer.conversation().as_ref());
         let mut picker = Picker::new(t!("Resume"), items(&threads, &self.settings));
         let keys = t!("Enter resume · Ctrl+R rename · Del delete · Esc close");

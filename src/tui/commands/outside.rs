@@ -68,7 +68,7 @@ impl Interface {
     }
 
     pub(super) async fn update(&mut self) -> Result<()> {
-        let mut update = process::command(std::env::current_exe()?, &Environment::new(&self.settings));
+        let mut update = process::command(process::own_path()?, &Environment::new(&self.settings));
         update.arg("update");
         self.flush()?;
         let status = self.screen.lend(async { update.status().await }).await??;

@@ -16,6 +16,8 @@ use crate::tui::theme::Role;
 const TOKENS: RangeInclusive<char> = '\u{fdd0}'..='\u{fdef}';
 const FOLD_LINES: usize = 10;
 const FOLD_BYTES: usize = 1_000;
+/// Each key lays the whole draft out, so a longer text is folded however it came.
+const EDITED_BYTES: usize = 100_000;
 const UNDO_STEPS: usize = 100;
 
 #[derive(Clone, Default)]
@@ -65,6 +67,10 @@ impl Field {
     }
 
     pub fn set(&mut self, text: &str) {
+        if text.len() > EDITED_BYTES {
+            self.set("");
+            return self.paste(text);
+        }
         self.replace(0..self.now.text.len(), &normal(text));
     }
 
@@ -311,6 +317,14 @@ mod tests {
         field.key(Key::Ctrl('-'));
         assert!(field.unfold());
         assert_eq!(field.draw(gap(0), 40, 9).caret, Some((8, 0)));
+    }
+
+    #[test]
+    fn a_huge_prompt_comes_back_folded() {
+        let (mut field, huge) = (Field::default(), "line\n".repeat(EDITED_BYTES));
+        field.insert("earlier");
+        field.set(&huge);
+        assert_eq!((field.draw(gap(0), 40, 9).rows.len(), field.text()), (1, huge));
     }
 
     #[test]

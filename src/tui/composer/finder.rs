@@ -27,18 +27,24 @@ impl Finder {
         std::thread::spawn(move || {
             let mut walk = walk(&cwd).take(MAX_PATHS).peekable();
             let (mut paths, mut query) = (Vec::new(), asked.recv().ok()?);
+            // The best of `paths[..ranked]`, so that each slice of the walk is ranked once.
+            let (mut leaders, mut ranked) = (Vec::new(), 0);
             loop {
                 let until = Instant::now() + SLICE;
                 paths.extend(std::iter::from_fn(|| walk.next_if(|_| Instant::now() < until)));
-                let found = listed(&query, &cwd, &home).unwrap_or_else(|| best(&query, &paths));
+                leaders = best(&query, leaders.iter().chain(&paths[ranked..]));
+                let found = listed(&query, &cwd, &home).unwrap_or_else(|| leaders.clone());
                 answer.send((query.clone(), found)).ok()?;
-                match asked.try_recv() {
-                    Ok(newer) => query = newer,
-                    Err(TryRecvError::Empty) if walk.peek().is_some() => {}
-                    Err(TryRecvError::Empty) => query = asked.recv().ok()?,
+                let newer = match asked.try_recv() {
+                    Ok(newer) => newer,
+                    Err(TryRecvError::Empty) if walk.peek().is_some() => {
+                        ranked = paths.len();
+                        continue;
+                    }
+                    Err(TryRecvError::Empty) => asked.recv().ok()?,
                     Err(TryRecvError::Disconnected) => return Some(()),
-                }
-                query = asked.try_iter().last().unwrap_or(query);
+                };
+                (query, leaders, ranked) = (asked.try_iter().last().unwrap_or(newer), Vec::new(), 0);
             }
         });
         Self { queries, answers }
@@ -63,9 +69,9 @@ fn walk(cwd: &Path) -> impl Iterator<Item = String> {
     })
 }
 
-fn best(query: &str, paths: &[String]) -> Vec<String> {
+fn best<'a>(query: &str, paths: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut ranked: Vec<(u16, &String)> = match query.len() {
-        0 => paths.iter().map(|path| (u16::from(!path.starts_with('.')), path)).collect(),
+        0 => paths.map(|path| (u16::from(!path.starts_with('.')), path)).collect(),
         1..MAX_QUERY_BYTES => {
             let pattern = Atom::new(query, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy, false);
             let found = pattern.match_list(paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
@@ -73,8 +79,13 @@ fn best(query: &str, paths: &[String]) -> Vec<String> {
         }
         _ => Vec::new(),
     };
-    ranked.sort_unstable_by_key(|&(score, path)| (std::cmp::Reverse(score), path.len(), path));
-    ranked.into_iter().take(MAX_FOUND).map(|(_, path)| path.clone()).collect()
+    let order = |&(score, path): &(u16, &'a String)| (std::cmp::Reverse(score), path.len(), path);
+    if ranked.len() > MAX_FOUND {
+        ranked.select_nth_unstable_by_key(MAX_FOUND, order);
+        ranked.truncate(MAX_FOUND);
+    }
+    ranked.sort_unstable_by_key(order);
+    ranked.into_iter().map(|(_, path)| path.clone()).collect()
 }
 
 /// A path that leads outside the tree is completed a folder at a time.

@@ -278,6 +278,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a7_a_stalled_stream_says_so() {
+        let mut feed = Feed::new(1_000);
+        feed.follow(Event::TurnStarted);
+        feed.follow(Event::Silent(Duration::from_secs(20)));
+        let shown = text::plain(&feed.activity(80, false));
+        assert!(shown.contains("wait   the service is silent  2"), "{shown}");
+    }
+
+    #[test]
     fn t8_memory_levels_off() {
         let mut feed = Feed::new(100_000);
         for number in 0..5_000 {

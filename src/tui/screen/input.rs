@@ -12,6 +12,8 @@ use tokio::time::Instant;
 
 /// Nobody types two keys this close together.
 const BURST_GAP: Duration = Duration::from_millis(15);
+/// How long a burst may pause when more of it is known to be on its way.
+const READING_GAP: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
@@ -88,11 +90,20 @@ impl Input {
     }
 }
 
+/// Inputs that were read together.
+struct Batch {
+    inputs: Vec<Input>,
+    arrived: Instant,
+    /// The terminal holds more.
+    is_partial: bool,
+}
+
 pub struct Keyboard {
-    arrivals: mpsc::UnboundedReceiver<(Instant, Vec<Input>)>,
+    arrivals: mpsc::UnboundedReceiver<Batch>,
     /// Keys that may turn out to be part of a paste.
     held: Vec<Input>,
-    last_arrival: Instant,
+    /// What arrives until then belongs with them.
+    burst_end: Instant,
     ready: VecDeque<Input>,
     stop: oneshot::Sender<()>,
     reader: JoinHandle<()>,
@@ -107,15 +118,15 @@ impl Keyboard {
         let reader = std::thread::spawn(move || {
             let mut events = EventStream::new();
             runtime.block_on(std::future::poll_fn(|context| {
-                let mut batch = Vec::new();
+                let mut inputs = Vec::new();
                 while stopped.poll_unpin(context).is_pending() {
                     match events.poll_next_unpin(context) {
-                        Poll::Ready(Some(Ok(event))) => batch.extend(Input::of(event)),
-                        Poll::Pending
-                            if batch.is_empty()
-                                || sender.send((Instant::now(), batch.split_off(0))).is_ok() =>
-                        {
-                            super::modes::announce_unread_input();
+                        Poll::Ready(Some(Ok(event))) => inputs.extend(Input::of(event)),
+                        Poll::Pending => {
+                            let is_partial = super::modes::announce_unread_input();
+                            if !inputs.is_empty() {
+                                let _ = sender.send(Batch { inputs, arrived: Instant::now(), is_partial });
+                            }
                             return Poll::Pending;
                         }
                         _ => break,
@@ -124,14 +135,7 @@ impl Keyboard {
                 Poll::Ready(())
             }));
         });
-        Self {
-            arrivals,
-            held: Vec::new(),
-            last_arrival: Instant::now(),
-            ready: VecDeque::new(),
-            stop,
-            reader,
-        }
+        Self { arrivals, held: Vec::new(), burst_end: Instant::now(), ready: VecDeque::new(), stop, reader }
     }
 
     /// Returns once no more keys will be taken, so that another program can have them.
@@ -153,16 +157,17 @@ impl Keyboard {
             tokio::select! {
                 biased;
                 batch = self.arrivals.recv() => {
-                    let (arrival, batch) = batch?;
-                    if arrival > std::mem::replace(&mut self.last_arrival, arrival) + BURST_GAP {
+                    let Batch { inputs, arrived, is_partial } = batch?;
+                    if arrived > self.burst_end {
                         self.release();
                     }
-                    self.held.extend(batch);
-                    if self.held.iter().any(|input| matches!(input.pasted(), Some('\n' | '\t'))) {
+                    self.burst_end = arrived + if is_partial { READING_GAP } else { BURST_GAP };
+                    self.held.extend(inputs);
+                    if is_partial || self.held.iter().any(|input| matches!(input.pasted(), Some('\n' | '\t'))) {
                         continue;
                     }
                 }
-                () = tokio::time::sleep_until(self.last_arrival + BURST_GAP), if !self.held.is_empty() => {}
+                () = tokio::time::sleep_until(self.burst_end), if !self.held.is_empty() => {}
             }
             self.release();
         }

@@ -57,9 +57,10 @@ pub fn restore() {
 }
 
 /// crossterm reads 1 KB for each announcement of input, and would leave the rest until the next key.
-pub fn announce_unread_input() {
+/// Returns whether there is any.
+pub fn announce_unread_input() -> bool {
     let _line = LINE.lock();
-    process::announce_unread_input();
+    process::announce_unread_input()
 }
 
 pub fn full_screen(on: bool) -> io::Result<()> {

@@ -11,6 +11,9 @@ mod shell;
 mod system;
 mod watch;
 
+use std::io;
+use std::path::PathBuf;
+
 pub use capture::{Captured, capture};
 pub use environment::{Environment, command};
 pub(super) use launch::UNATTENDED;
@@ -23,6 +26,17 @@ pub use watch::{Event, Exit, Stream, connect, watch};
 
 /// Whether a program's file cannot be replaced while it runs.
 pub const LOCKS_RUNNING_PROGRAMS: bool = cfg!(windows);
+
+/// The path that this program was started from, where an update may since have put a newer one.
+pub fn own_path() -> io::Result<PathBuf> {
+    std::env::current_exe().map(without_deletion_mark)
+}
+
+/// Linux adds this to the name of a running program whose file was replaced.
+fn without_deletion_mark(path: PathBuf) -> PathBuf {
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).filter(|_| !path.exists());
+    replaced.map(PathBuf::from).unwrap_or(path)
+}
 
 /// What our own standard input is connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

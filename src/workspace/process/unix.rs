@@ -181,12 +181,14 @@ pub fn suspend() {
     keeper::kill(0, libc::SIGTSTP);
 }
 
-/// Wakes whoever waits for the terminal's input, if it holds any. Setting its modes, unchanged, does that.
-pub fn announce_unread_input() {
+/// Whether the terminal holds input. If so, whoever waits for it is woken, by setting the modes unchanged.
+pub fn announce_unread_input() -> bool {
     let stdin = io::stdin();
-    if rustix::io::ioctl_fionread(&stdin).is_ok_and(|unread| unread > 0) {
+    let any = rustix::io::ioctl_fionread(&stdin).is_ok_and(|unread| unread > 0);
+    if any {
         let _ = tcgetattr(&stdin).and_then(|modes| tcsetattr(&stdin, OptionalActions::Now, &modes));
     }
+    any
 }
 
 pub fn stdin_kind() -> Stdin {

@@ -75,7 +75,9 @@ pub async fn hangup() {
 pub fn suspend() {}
 
 /// The console announces input for as long as it holds any.
-pub fn announce_unread_input() {}
+pub fn announce_unread_input() -> bool {
+    false
+}
 
 /// A pipeline cannot be told from a pipe that was left open, so both are waited for.
 pub fn stdin_kind() -> Stdin {
