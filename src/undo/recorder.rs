@@ -218,17 +218,18 @@ impl Recorder {
     }
 
     /// Copies out of git the earlier contents of changed files, while it still has them.
-    fn call_in_loans(&self, differences: &mut Vec<Difference>) {
+    fn call_in_loans(&mut self, differences: &mut Vec<Difference>) {
         let lent = |change: &Difference| match change.before.node {
             Node::File { content: Content::Lent(id), .. } => Some(id),
             _ => None,
         };
         let mut ids: Vec<_> = differences.iter().filter_map(lent).collect();
-        let Some(tree) = self.tree.as_ref().filter(|_| !ids.is_empty()) else { return };
+        let Some(tree) = self.tree.as_mut().filter(|_| !ids.is_empty()) else { return };
         let Site { store, folder, .. } = &self.site;
         let mut blobs =
             self.site.repository().map(|git| git.objects.fetch(ids.clone(), store)).unwrap_or_default();
         ids.retain(|id| !blobs.contains_key(id));
+        tree.doubts_loans = !ids.is_empty();
         // What cannot be had is reported as missing when it is to be restored.
         blobs.extend(tree.packs.fetch(ids, store, folder).unwrap_or_default());
         differences.retain_mut(|change| {

@@ -21,6 +21,8 @@ pub struct Tree {
     pub manifest: Manifest,
     /// Where what is lent lies.
     pub packs: Packs,
+    /// Git has lost one loan, so the others must be checked.
+    pub doubts_loans: bool,
     feed: Option<Feed>,
     ignores: Ignores,
     /// Files with hard links, which the feed can miss.
@@ -63,7 +65,16 @@ struct Pass<'a> {
 impl Tree {
     pub fn new(manifest: Manifest, feed: Option<Feed>) -> Self {
         let (packs, ignores, linked) = Default::default();
-        Self { manifest, packs, feed, ignores, linked, sources: None, skipped: Vec::new() }
+        Self {
+            manifest,
+            packs,
+            doubts_loans: false,
+            feed,
+            ignores,
+            linked,
+            sources: None,
+            skipped: Vec::new(),
+        }
     }
 
     pub fn has_feed(&self) -> bool {
@@ -104,12 +115,14 @@ impl Tree {
     fn check_sources(&mut self, site: &Site, in_repository: bool) -> bool {
         let store = Stamp::at(&site.store.folder).ok();
         let earlier = self.sources.replace((store, in_repository));
-        if earlier == self.sources {
+        let doubts_loans = std::mem::take(&mut self.doubts_loans);
+        if earlier == self.sources && !doubts_loans {
             return false;
         }
         let names = site.store.names();
         self.manifest.check_base(&names);
-        let check_loans = earlier.is_none_or(|(_, was_in_repository)| was_in_repository != in_repository);
+        let check_loans =
+            doubts_loans || earlier.is_none_or(|(_, was_in_repository)| was_in_repository != in_repository);
         let (mut packs, mut kept) = (HashMap::new(), None);
         self.manifest.unsettle(|entry| match entry.node {
             Node::File { content: Content::Stored(blob), .. } => {
@@ -118,7 +131,9 @@ impl Tree {
             Node::File { content: Content::Lent(id), .. } if check_loans => {
                 let ask_git = || {
                     let Some(git) = site.repository() else { return HashSet::new() };
-                    self.packs = git.objects.hold_packs();
+                    if earlier.is_none() {
+                        self.packs = git.objects.hold_packs();
+                    }
                     git.kept()
                 };
                 !kept.get_or_insert_with(ask_git).contains(&id)

@@ -10,9 +10,14 @@ use super::site::Limits;
 
 /// Shallow entries come first, and someone is waiting for the answer.
 const MAX_ENTRIES: usize = 20_000;
+const UNCHECKED: &str = "too many files to check";
 
 /// What undo holds no copy of, at or below a real path that a command names, and why.
 pub fn uncopied(root: &Path, named: &Path) -> Vec<(PathBuf, &'static str)> {
+    uncopied_among(root, named, MAX_ENTRIES)
+}
+
+fn uncopied_among(root: &Path, named: &Path, mut budget: usize) -> Vec<(PathBuf, &'static str)> {
     let has_entries = |folder: &Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let whole = |why: Skip| vec![(named.to_owned(), why.reason())];
     match named.symlink_metadata() {
@@ -28,10 +33,14 @@ pub fn uncopied(root: &Path, named: &Path) -> Vec<(PathBuf, &'static str)> {
     if folders.any(|(parent, name)| ignores.inside(root, parent).ignores(name, true)) {
         return whole(Skip::Ignored);
     }
-    let (mut lost, mut folders, mut budget) = (Vec::new(), VecDeque::from([inside.to_owned()]), MAX_ENTRIES);
-    while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
+    let (mut lost, mut folders) = (Vec::new(), VecDeque::from([inside.to_owned()]));
+    while let Some(folder) = folders.pop_front() {
         let rules = ignores.inside(root, &folder);
-        for entry in root.join(&folder).read_dir().into_iter().flatten().flatten().take(budget) {
+        for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
+            if budget == 0 {
+                lost.push((root.join(folder), UNCHECKED));
+                return lost;
+            }
             budget -= 1;
             let (path, Ok(found)) = (folder.join(entry.file_name()), entry.metadata()) else { continue };
             let why = match () {
@@ -48,4 +57,19 @@ pub fn uncopied(root: &Path, named: &Path) -> Vec<(PathBuf, &'static str)> {
         }
     }
     lost
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_not_looked_at_does_not_count_as_covered() {
+        let root = tempfile::tempdir().unwrap();
+        let (root, deep) = (root.path(), root.path().join("a/b"));
+        std::fs::create_dir_all(&deep).unwrap();
+        std::fs::write(deep.join("file"), "").unwrap();
+        assert_eq!(uncopied_among(root, &root.join("a"), 2), []);
+        assert_eq!(uncopied_among(root, &root.join("a"), 1), [(deep, UNCHECKED)]);
+    }
 }

@@ -338,3 +338,15 @@ fn many_folders_are_restored_side_by_side() {
     assert_eq!(bench.back(&[1]), NOTHING);
     assert_eq!(bench.picture(), start);
 }
+
+#[test]
+fn loans_end_when_the_repository_is_replaced() {
+    let setup = "git init -q; echo a > a; echo b > b; sleep 0.05; git add -A; git commit -qm x; git gc -q";
+    let mut bench = Bench::with(setup, |bench| bench.limits.own_files = 0);
+    bench.command(1, "rm -rf .git a; git init -q");
+    let _killed = bench.begin(2, "killed", &[], true);
+    bench.sh("rm b");
+    bench.restart();
+    bench.undo.restore(&[1, 2], &Selection::All).unwrap();
+    assert_eq!([bench.text("a"), bench.text("b")], ["a\n", "b\n"]);
+}
