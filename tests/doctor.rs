@@ -123,10 +123,14 @@ fn faults_in_what_the_user_wrote_are_all_reported_at_once() {
 fn what_would_stop_a_prompt_or_never_run_is_found() {
     let stage = Stage::new();
     stage.settings(json!({"memory": {"autoSave": "maybe"}, "web": {"hosts": 1}, "notify": "~/gone.sh", "webSearchTool": "sh"}));
+    stage.settings(json!({"subagents": {"maxSteps": "x"}, "ui": {"raw": "loud"}, "sandboxes": {"a": 1}}));
     stage.put_home(".deepcode/prompts/compact.md", "Sum up.");
     stage.put_home(".deepcode/prompts/sytem.md", "Be brief.");
     Report::of(&stage)
         .has("fail", "memory", "memory.autoSave: must be true or false")
+        .has("warn", "subagents", "subagents.maxSteps")
+        .has("warn", "interface", "ui.raw")
+        .has("warn", "sandboxes", "sandboxes.a")
         .has("warn", "web", "web.hosts")
         .has("warn", "notify", "gone.sh was not found")
         .has("pass", "webSearchTool", "sh")

@@ -58,9 +58,8 @@ struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
     model: Option<String>,
-    #[serde(alias = "allowedtools", alias = "allowed-tools", alias = "allowed_tools")]
+    #[serde(alias = "allowed-tools")]
     tools: Option<Names>,
-    #[serde(alias = "disallowedtools", alias = "disallowed-tools")]
     disallowed_tools: Option<Names>,
 }
 

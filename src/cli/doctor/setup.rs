@@ -10,6 +10,7 @@ use crate::extensions::{agents, instructions, memory, web};
 use crate::permissions::{Rules, starting_mode};
 use crate::settings::Settings;
 use crate::trace::Tracing;
+use crate::workspace::remote::Provider;
 
 /// Names each source and the keys that it decides, but no value.
 pub fn settings(settings: &Settings) -> Vec<Check> {
@@ -122,12 +123,16 @@ pub fn extras(settings: &Settings) -> Vec<Check> {
         Ok(name) => Check::pass("prompts", format!("{name} is your own")),
         Err(error) => Check::warn("prompts", format!("{error:#}"), "Mend, rename or remove the file."),
     }));
-    for (name, page, fault) in [
-        ("web", "web", web::check_settings(settings).err()),
-        ("status line", "notify", StatusLine::load(settings).err()),
+    let fault = |error: Option<anyhow::Error>| Vec::from_iter(error.map(|error| format!("{error:#}")));
+    for (name, page, faults) in [
+        ("subagents", "autonomy", crate::agent::subagent_faults(settings)),
+        ("interface", "interface", crate::tui::settings_faults(settings)),
+        ("sandboxes", "remote", fault(Provider::find(settings, "ssh", None).err())),
+        ("web", "web", fault(web::check_settings(settings).err())),
+        ("status line", "notify", fault(StatusLine::load(settings).err())),
     ] {
         let remedy = format!("Mend it; `/docs {page}` has the form.");
-        checks.extend(fault.map(|error| Check::warn(name, format!("{error:#}"), remedy)));
+        checks.extend(faults.into_iter().map(|fault| Check::warn(name, fault, &remedy)));
     }
     for (name, typed) in [("notify", &settings.notify), ("webSearchTool", &settings.web_search_tool)] {
         let Some(script) = typed.as_deref().map(|typed| Script::named(settings, typed)) else { continue };
