@@ -8,6 +8,8 @@ use crate::harness::{Run, Stage};
 
 const ASK: &[&str] = &["-n", "task"];
 
+type Make<'a> = &'a dyn Fn(&Path);
+
 /// Its place under the home folder, its text, a command that reads it, and what shows that it was understood.
 const KINDS: [(&str, &str, &[&str], &str); 10] = [
     (
@@ -61,7 +63,7 @@ fn each_is_read_with_any_line_ends_and_byte_order_mark() {
 fn what_is_no_text_file_is_named_at_once() {
     let fifo =
         |path: &Path| assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
-    let stand_ins: [(&dyn Fn(&Path), &str); 4] = [
+    let stand_ins: [(Make, &str); 4] = [
         (&fifo, "not a regular file"),
         (&|path| File::create(path).unwrap().set_len(8 << 30).unwrap(), "larger than 4 MiB"),
         (&|path| fs::write(path, b"caf\xe9").unwrap(), "not UTF-8"),
