@@ -5,6 +5,7 @@ use std::path::Path;
 use super::decide::Call;
 use super::effect::{Effect, Step};
 use super::need::Need;
+use super::rule::Rule;
 use super::shell::dispatches;
 
 /// After these words the next one says what really runs: `npm run build`, `python -m pytest`.
@@ -20,10 +21,14 @@ pub fn rules_for(call: &Call, step: &Step, needs: &[Need]) -> Option<Vec<String>
     }
     let narrow: Option<Vec<_>> = call.unmet(needs).map(|need| rule_for(call, need)).collect();
     let hidden = step.effects.iter().any(|effect| matches!(effect, Effect::Hidden(_)));
-    narrow.or_else(|| command_rule(&step.words).filter(|_| !hidden).map(|rule| vec![rule]))
+    let rules = narrow.or_else(|| command_rule(&step.words).filter(|_| !hidden).map(|rule| vec![rule]));
+    // One that cannot be read again would make the settings unreadable.
+    rules.filter(|rules| rules.iter().all(|rule| Rule::parse(rule, "").is_ok()))
 }
 
 fn rule_for(call: &Call, need: &Need) -> Option<String> {
+    // A rule on a folder covers all that is in it.
+    let is_wide = |folder: &Path| call.rules.places.home.starts_with(folder);
     match (need.effect, need.scope?) {
         (Effect::Network(_), _) if call.is_shell => None,
         (Effect::MutateGit, _) => None,
@@ -31,18 +36,23 @@ fn rule_for(call: &Call, need: &Need) -> Option<String> {
         (Effect::Network(None) | Effect::External, _) => Some(call.tool.to_owned()),
         (_, "read-out-cwd") => {
             let real = need.real()?;
-            let is_wide = |folder: &Path| call.rules.places.home.starts_with(folder);
             let folder = if call.rules.disk().is_dir(real) { Some(real) } else { real.parent() };
             let folder = folder.filter(|it| !is_wide(it)).or(Some(real).filter(|it| !is_wide(it)))?;
             Some(format!("Read({})", pattern_for(folder)?))
         }
-        (_, "write-out-cwd") => Some(format!("Edit({})", pattern_for(need.real()?)?)),
+        (_, "write-out-cwd") => {
+            Some(format!("Edit({})", pattern_for(need.real().filter(|it| !is_wide(it))?)?))
+        }
         (_, scope) => Some(scope.to_owned()),
     }
 }
 
 fn pattern_for(path: &Path) -> Option<String> {
-    let text = path.to_str().filter(|text| text.starts_with('/') && !text.contains('\\'))?;
+    // Blanks at a rule's end are dropped, and it would then name another file.
+    let is_plain = |text: &&str| {
+        !text.ends_with(char::is_whitespace) && !text.contains(|c: char| c == '\\' || c.is_control())
+    };
+    let text = path.to_str().filter(|text| text.starts_with('/')).filter(is_plain)?;
     Some(format!("/{}", globset::escape(text)))
 }
 

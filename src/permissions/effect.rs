@@ -48,13 +48,23 @@ pub struct Step {
     pub sweeps: Vec<Sweep>,
 }
 
-/// What a search such as `find` may come upon.
-#[derive(Clone, Debug, PartialEq)]
+/// What a search such as `find` may come upon. `None` is any folder of the workspace, or any name.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sweep {
-    /// `None` is one that is only known when the command runs.
-    pub folder: Option<PathBuf>,
-    /// Globs, of which the name must match one. `None` is any name.
+    pub folders: Option<Vec<PathBuf>>,
+    /// Globs, of which the name must match one.
     pub names: Option<Vec<String>>,
+}
+
+impl Sweep {
+    /// More folders or names than this count as any.
+    pub const MAX_LISTED: usize = 32;
+
+    /// A folder that is `None` is only known when the command runs.
+    pub fn of(folders: Vec<Option<PathBuf>>) -> Self {
+        let folders: Option<Vec<_>> = folders.into_iter().collect();
+        Self { folders: folders.filter(|all| all.len() <= Self::MAX_LISTED), names: None }
+    }
 }
 
 impl Step {

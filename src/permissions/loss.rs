@@ -62,9 +62,12 @@ impl Sweep {
         }
         let (disk, mut room) = (rules.disk(), MAX_COMPARED);
         let names = self.names.as_deref().and_then(name_set);
-        let real = self.folder.as_ref().map_or(rules.root.clone(), |folder| disk.resolve(folder));
-        for workspace in rules.workspaces() {
-            let folder = if workspace.starts_with(&real) { workspace } else { &real };
+        let folders =
+            self.folders.as_ref().map(|all| all.iter().map(|it| disk.resolve(it)).collect::<Vec<_>>());
+        let folders = folders.unwrap_or_else(|| rules.workspaces().cloned().collect());
+        for (workspace, real) in rules.workspaces().flat_map(|it| folders.iter().map(move |real| (it, real)))
+        {
+            let folder = if workspace.starts_with(real) { workspace } else { real };
             if !folder.starts_with(workspace) {
                 continue;
             }

@@ -78,6 +78,10 @@ impl<'a> Need<'a> {
             Effect::Delete(None) => {
                 plain(None, Weight::Open, "deletes files that are named only when it runs", true)
             }
+            // Only a sandbox keeps a link among them from leading to a credential.
+            Effect::ReadListed if !rules.sandbox => {
+                plain(None, Weight::Open, "reads listed files, which may be links to anywhere", true)
+            }
             Effect::ReadListed => plain(Some("read-in-cwd"), Weight::Free, "reads the listed files", true),
             Effect::QueryGit => plain(Some("query-git-log"), Weight::Free, "reads git's history", true),
             Effect::MutateGit => {

@@ -43,17 +43,16 @@ impl Shell<'_> {
         let found = if self.stays_inside(effects) && !names_secret { Word::Found } else { Word::One };
         let mut output = if found == Word::Found { Word::Listed } else { Word::Many };
         let here = [&Word::Known(".".into())];
-        let (folders, files) = self.starting_points(if starts.is_empty() { &here } else { &starts });
-        let sweeps = |names: Option<Vec<String>>| -> Vec<_> {
-            folders.iter().map(|folder| Sweep { folder: folder.clone(), names: names.clone() }).collect()
-        };
+        let (folders, mut files) = self.starting_points(if starts.is_empty() { &here } else { &starts });
+        let searched = Sweep::of(folders);
+        let sweep = |names| Sweep { names, ..searched.clone() };
         let mut filter = Filter::default();
         while let Some(word) = rest.split_off_first() {
             match word.known().unwrap_or_default() {
                 "-delete" => {
-                    effects.extend([None].into_iter().chain(files.clone()).map(Effect::Delete));
+                    effects.extend([None].into_iter().chain(files.drain(..)).map(Effect::Delete));
                     step.erases = true;
-                    step.sweeps.extend(sweeps(filter.names()));
+                    step.sweeps = vec![sweep(filter.names().filter(|_| step.sweeps.is_empty()))];
                 }
                 "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                     effects.extend(self.changes(Effect::Write, rest.first().unwrap_or(&Word::One)));
@@ -66,7 +65,7 @@ impl Shell<'_> {
                         word => word == Some(";"),
                     };
                     let (command, after) = rest.split_at((0..rest.len()).find(ends).unwrap_or(rest.len()));
-                    self.select(sweeps(filter.names()));
+                    self.select(sweep(filter.names()));
                     let printed = self.subshell(|shell| {
                         if action.ends_with("dir") {
                             shell.state.folders.clear();
@@ -81,12 +80,12 @@ impl Shell<'_> {
                 test => filter.read(test, &mut rest),
             }
         }
-        self.select(sweeps(filter.finish()));
+        self.select(sweep(filter.finish()));
         output
     }
 
-    fn select(&mut self, sweeps: Vec<Sweep>) {
-        (self.found, self.listed) = (sweeps.clone(), sweeps);
+    fn select(&mut self, sweep: Sweep) {
+        (self.found, self.listed) = (Some(sweep.clone()), Some(sweep));
     }
 
     /// The folders, and the files. Undo copies a file that a deletion names, so those are no part of a sweep.
@@ -121,7 +120,7 @@ impl Group {
     fn names(mut self) -> Names {
         self.earlier.push(self.current);
         let all: Option<Vec<_>> = self.earlier.into_iter().collect();
-        all.filter(|_| !self.negated).map(|all| all.concat())
+        all.filter(|_| !self.negated).map(|all| all.concat()).filter(|all| all.len() <= Sweep::MAX_LISTED)
     }
 }
 
@@ -152,7 +151,12 @@ impl Filter {
 
     /// What can get as far as the word in hand.
     fn names(&self) -> Names {
-        self.outer.iter().chain([&self.group]).rev().find_map(|group| group.current.clone())
+        self.outer
+            .iter()
+            .chain([&self.group])
+            .rev()
+            .take(Sweep::MAX_LISTED)
+            .find_map(|group| group.current.clone())
     }
 
     /// What can pass the whole expression.

@@ -42,8 +42,8 @@ pub fn analyse(command: &str, workdir: &Path, rules: &Rules) -> Vec<Step> {
         steps: Vec::new(),
         state: State::new(workdir),
         stdin: Word::Many,
-        found: Vec::new(),
-        listed: Vec::new(),
+        found: None,
+        listed: None,
         text: shown(command),
         depth: 0,
         fuel: SPARE_FUEL + FUEL_PER_BYTE * command.len(),
@@ -75,9 +75,9 @@ struct Shell<'r> {
     /// What the command in hand reads from its input.
     stdin: Word,
     /// What the latest `find` selects, which any later deletion of unnamed files may be given.
-    found: Vec<Sweep>,
+    found: Option<Sweep>,
     /// What the latest [`Word::Listed`] or [`Word::Found`] stands for.
-    listed: Vec<Sweep>,
+    listed: Option<Sweep>,
     /// The command in hand, as a person is shown it.
     text: String,
     depth: usize,

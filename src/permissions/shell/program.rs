@@ -46,7 +46,7 @@ impl Shell<'_> {
         };
         if step.erases && step.sweeps.is_empty() {
             let is_listed = arguments.iter().any(|word| matches!(word, Word::Listed | Word::Found));
-            step.sweeps = if is_listed { &self.listed } else { &self.found }.clone();
+            step.sweeps.extend(if is_listed { &self.listed } else { &self.found }.clone());
         }
         if step.effects.iter().any(Effect::is_opaque) {
             step.effects.extend(self.guarded_files(arguments));
@@ -120,7 +120,7 @@ impl Shell<'_> {
                     false => {
                         let output = self.operands(name, program, &arguments, words, &mut step.effects);
                         if output == Word::Listed && self.stdin != Word::Listed {
-                            self.listed = listed(&step.effects);
+                            self.listed = Some(listed(&step.effects));
                         }
                         output
                     }
@@ -356,13 +356,13 @@ impl Shell<'_> {
 }
 
 /// Whatever is in the places that a listing reads.
-fn listed(effects: &[Effect]) -> Vec<Sweep> {
+fn listed(effects: &[Effect]) -> Sweep {
     let folders = effects.iter().filter_map(|effect| match effect {
         Effect::Read(_, folder) => Some(folder.clone()),
         Effect::QueryGit => Some(None),
         _ => None,
     });
-    folders.map(|folder| Sweep { folder, names: None }).collect()
+    Sweep::of(folders.collect())
 }
 
 const GRAVE: &str = "changes git's configuration, which can make code run later";

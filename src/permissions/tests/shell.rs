@@ -220,6 +220,10 @@ fn links_and_odd_names_are_judged_as_what_they_become() {
     );
     check(&rules, Allow, &["rg x tests/*", "echo > src/new"]);
     assert!(bash("git ls-files | xargs cat", &rules).confinement.is_some(), "a listed file may be a link");
+    let mut unconfined = rules.clone();
+    unconfined.sandbox = false;
+    check(&unconfined, Ask, &["git ls-files | xargs cat", "find docs -exec cat {} +", "grep -R x docs"]);
+    check(&unconfined, Allow, &["git ls-files | wc -l", "grep -r x docs"]);
 }
 
 #[test]
@@ -251,4 +255,13 @@ fn huge_and_deep_commands_get_an_answer() {
         &[&deep("echo $(", ")"), &deep("( ", " )"), &deep("nice ", ""), &loops, &braces, &too_long],
     );
     check(&rules, Allow, &[&("echo a && ".repeat(2000) + "ls"), &"echo a | cat\n".repeat(2000)]);
+    check(&rules, Ask, &[&format!("find {}{}", "src ".repeat(2000), "-name a -delete -o ".repeat(2000))]);
+}
+
+#[test]
+fn always_never_saves_a_rule_for_all_of_home() {
+    let fixture = Fixture::new();
+    for command in ["echo > ~", "echo > /"] {
+        assert_eq!(bash(command, &fixture.rules(Mode::Default, &[])).always, [""; 0], "{command}");
+    }
 }
