@@ -5,6 +5,7 @@ use ratatui::style::{Modifier, Style};
 
 use super::{Span, clean};
 use crate::tui::theme::Role;
+use crate::workspace::printable;
 
 /// Put first, it keeps the parser from seeing the start of a block.
 const LEAD: &str = "x ";
@@ -16,7 +17,8 @@ pub fn render(text: &str, base: Style) -> Vec<Span> {
     if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) {
         return vec![Span::styled(clean(text), base)];
     }
-    let source = bridged(text);
+    // The parser would take a carriage return for a line's end, and find blocks after it.
+    let source = bridged(&printable(text));
     let mut spans = Vec::new();
     let mut styles = vec![base];
     let mut links = Vec::new();
@@ -57,7 +59,8 @@ pub fn render(text: &str, base: Style) -> Vec<Span> {
                 styles.pop();
                 // The address is always in view: a link's words must not hide where it leads.
                 if let Some((url, start)) = links.pop()
-                    && spans[start..].iter().map(|span| &*span.content).collect::<String>() != *url
+                    && let url = url.replace(BRIDGE, "")
+                    && spans[start..].iter().map(|span| &*span.content).collect::<String>() != url
                 {
                     spans.push(Role::Detail.span(format!(" ({url})")));
                 }

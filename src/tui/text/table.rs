@@ -60,6 +60,10 @@ pub fn render(header: &str, aligns: &[Align], body: &[String], width: usize) -> 
     };
     let mut rows = vec![styled(header, Role::Strong)];
     rows.extend(body.iter().map(|row| styled(row, Role::Plain)));
+    // Records name only the cells that a row has, so the first row has them all.
+    if let [header, first, ..] = &mut rows[..] {
+        first.resize(first.len().max(header.len()), Vec::new());
+    }
     let mut widths = vec![1; aligns.len()];
     for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
         widths[column] = widths[column].max(cell.iter().map(Span::width).sum());
