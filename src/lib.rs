@@ -12,6 +12,9 @@ mod agent;
 mod cli;
 mod deepseek;
 mod extensions;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod headless;
 mod images;
 mod library;

@@ -8,6 +8,8 @@ mod confine;
 mod decide;
 mod disk;
 mod effect;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod judge;
 mod loss;
 mod need;

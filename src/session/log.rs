@@ -1,5 +1,8 @@
 //! One append-only file of JSON lines, with one writer.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -103,8 +106,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::deepseek::Message;
-    use crate::session::Conversation;
 
     const LINES: &[&str] = &[
         r#"{"prompt":{"turn":1,"at":"2027-01-01T00:00:00Z","typed":"a","message":{"role":"user","text":"a"}}}"#,
@@ -127,20 +128,7 @@ mod tests {
         fn any_log_projects_to_calls_that_are_each_answered_in_order(
             lines in prop::collection::vec(prop::sample::select(LINES), 0..24),
         ) {
-            let mut conversation = Conversation::new("pictures".into());
-            let entries = parse(lines.join("\n").as_bytes(), Path::new("log")).unwrap().entries;
-            entries.into_iter().chain([Entry::note(None, "go on")]).for_each(|entry| conversation.apply(entry));
-
-            let mut awaited = std::collections::VecDeque::new();
-            for message in conversation.transcript.history.messages() {
-                match &**message {
-                    Message::Tool { call_id, .. } => prop_assert_eq!(awaited.pop_front(), Some(call_id)),
-                    _ => prop_assert!(awaited.is_empty()),
-                }
-                if let Message::Assistant { calls, .. } = &**message {
-                    awaited.extend(calls.iter().map(|call| &call.id));
-                }
-            }
+            fuzz::each_call_is_answered_in_order(parse(lines.join("\n").as_bytes(), Path::new("log")).unwrap().entries);
         }
     }
 

@@ -179,7 +179,9 @@ impl FileDiff {
         let (mut room, deadline) = (MAX_LINES, in_millis(200));
         let (mut counted, mut number) = (0, 1);
         let are_near = |one: &Splice, next: &Splice| {
-            memchr_iter(b'\n', old[one.range.end..next.range.start].as_bytes()).nth(2 * CONTEXT + 1).is_none()
+            memchr_iter(b'\n', &old.as_bytes()[one.range.end..next.range.start])
+                .nth(2 * CONTEXT + 1)
+                .is_none()
         };
         for near in splices.chunk_by(are_near) {
             let part = lines_around(old, near[0].range.start..near[near.len() - 1].range.end, CONTEXT);

@@ -19,6 +19,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
 
+#[cfg(any(test, fuzzing))]
+pub use matching::fuzz;
 pub use seen::Seen;
 
 use super::{Intent, Kind, Tool};

@@ -133,7 +133,9 @@ mod tests {
         ] {
             assert_eq!(parse(text, &mut Vec::new()).unwrap(), expected, "{text}");
         }
-        assert!(parse(r#"{"a":1}{"a":2}"#, &mut Vec::new()).is_err());
+        for refused in [r#"{"a":1}{"a":2}"#, &("[".repeat(100_000) + &"]".repeat(100_000))] {
+            assert!(parse(refused, &mut Vec::new()).is_err());
+        }
     }
 
     proptest! {

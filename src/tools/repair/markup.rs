@@ -205,20 +205,13 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    use super::super::fuzz::stream;
     use super::*;
 
     const BLOCK: &str = "<｜DSML｜ calls>\n<｜DSML｜ invoke name=\"read\">\n\
         <｜DSML｜ parameter name=\"file_path\" string=\"true\">a<b>.rs</｜DSML｜ parameter>\n\
         <｜DSML｜ parameter name=\"limit\" string=\"false\">40</｜DSML｜ parameter>\n\
         </｜DSML｜ invoke>\n</｜DSML｜ calls>";
-
-    fn stream(text: &str, step: usize) -> (String, Option<Leak>) {
-        let mut filter = Filter::default();
-        let chars: Vec<char> = text.chars().collect();
-        let shown =
-            chars.chunks(step).map(|chunk| filter.push(&String::from_iter(chunk)).to_owned()).collect();
-        (shown, filter.leak())
-    }
 
     #[test]
     fn every_dialect_is_recovered_and_hidden() {

@@ -5,6 +5,8 @@
 
 mod aliases;
 mod arguments;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod json;
 pub mod markup;
 

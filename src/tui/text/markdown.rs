@@ -281,22 +281,11 @@ mod tests {
             "\"x\": 1",
             "&#27;",
         ];
-        use_colour();
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..400 {
             let source: String =
                 (0..random.usize(..60)).map(|_| PIECES[random.usize(..PIECES.len())]).collect();
-            let width = random.usize(1..60);
-            let (mut stream, mut lines, mut rest) = (Stream::default(), Vec::new(), source.as_str());
-            while !rest.is_empty() {
-                let (chunk, later) = rest.split_at(rest.ceil_char_boundary(random.usize(1..12)));
-                lines.extend(stream.push(chunk, width));
-                stream.preview(width);
-                rest = later;
-            }
-            lines.extend(stream.finish(width));
-            assert_eq!(lines, render(&source, width), "{source:?}");
-            assert!(!lines.iter().any(|line| line.to_string().contains(char::is_control)), "{source:?}");
+            crate::tui::text::fuzz::markdown(source.as_bytes());
         }
     }
 

@@ -1,6 +1,8 @@
 //! Turns text into styled rows of a given width. Does no I/O.
 
 pub mod diff;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod highlight;
 mod inline;
 pub mod markdown;

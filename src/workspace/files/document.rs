@@ -219,8 +219,9 @@ mod tests {
         let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
         let gbk = |text: &str| [&GBK.encode(text).0[..], b"\xff\n"].concat();
         let stray = |text: &str| [text.as_bytes(), b"\xff"].concat();
-        let forms: [(&str, &dyn Fn(&str) -> Vec<u8>); 4] =
-            [("\u{feff}😀", &utf16), ("\u{feff}a😀", &utf16), ("统计行数", &gbk), ("\u{feff}统😀", &stray)];
+        type Encode = fn(&str) -> Vec<u8>;
+        let forms: [(&str, Encode); 4] =
+            [("\u{feff}😀", utf16), ("\u{feff}a😀", utf16), ("统计行数", gbk), ("\u{feff}统😀", stray)];
         for (word, encode) in forms {
             let run = word.trim_start_matches(['\u{feff}', 'a']).repeat(PIECE_BYTES / 3);
             let old = format!("{word}{run} x\n{run} x {run}x");

@@ -4,6 +4,8 @@
 
 mod candidates;
 mod fold;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod indent;
 mod merge;
 mod nearest;
