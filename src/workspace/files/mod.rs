@@ -41,7 +41,8 @@ pub trait Files: Send + Sync {
         if size > max_bytes {
             return Err(too_large());
         }
-        let mut bytes = Vec::with_capacity(size as usize);
+        // With room for an edit, which would otherwise copy a large file to grow it.
+        let mut bytes = Vec::with_capacity((size + size / 64) as usize);
         self.open(path)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(bytes) }
     }
