@@ -20,6 +20,9 @@ const SELF_ENDING: [&str; 18] = [
     "td", "th", "option",
 ];
 
+/// In a drawing, `/>` closes these. HTML ignores it, so `<div/>` stays open.
+const SHAPES: [&str; 9] = ["path", "circle", "ellipse", "rect", "line", "polyline", "polygon", "use", "stop"];
+
 pub fn of_page(html: &str, url: &Url) -> Result<String> {
     ensure!(
         most_open(html) <= MOST_OPEN,
@@ -84,13 +87,15 @@ fn most_open(html: &str) -> usize {
     for tag in html.split('<').skip(1).filter_map(|piece| Some(piece.split_once('>')?.0)) {
         let name = tag
             .trim_start_matches('/')
-            .split(char::is_whitespace)
+            .split(|c: char| c.is_whitespace() || c == '/')
             .next()
             .unwrap_or_default()
             .to_ascii_lowercase();
         let is_name = name.starts_with(char::is_alphabetic)
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        if !is_name || tag.ends_with('/') || SELF_ENDING.contains(&name.as_str()) {
+        let is_drawing = open.get("svg").is_some_and(|count| *count > 0);
+        let is_closed = is_drawing && tag.ends_with('/') && SHAPES.contains(&name.as_str());
+        if !is_name || is_closed || SELF_ENDING.contains(&name.as_str()) {
             continue;
         }
         let count = open.entry(name).or_default();
@@ -127,7 +132,10 @@ mod tests {
     #[test]
     fn nesting_is_bounded() {
         assert_eq!(convert(&format!("top{}", "<div><a href=x><b>".repeat(500))).unwrap().trim(), "top");
-        assert!(convert(&"<div>".repeat(200_000)).unwrap_err().to_string().contains("nests"));
+        for tag in ["<div>", "<div/>", "<div />", "<path/>"] {
+            assert!(convert(&tag.repeat(200_000)).unwrap_err().to_string().contains("nests"), "{tag}");
+        }
+        assert!(convert(&format!("chart<svg>{}</svg>", "<path d=M0 />".repeat(6_000))).is_ok());
         assert!(convert(&"<p>a<br><b>b</b>".repeat(6_000)).is_ok());
     }
 }
