@@ -30,10 +30,13 @@ pub fn without_escapes(text: &str) -> Cow<'_, str> {
         match character {
             '\x1b' => match rest.next_if(|next| (' '..='~').contains(next)) {
                 Some('[') => {
-                    while rest.next_if(|next| (' '..='?').contains(next)).is_some() {}
-                    // A move to the first column redraws the line, as a carriage return does.
+                    let parameters = std::iter::from_fn(|| rest.next_if(|next| (' '..='?').contains(next)));
+                    let column = parameters.fold(0, |number: u32, digit| {
+                        number.saturating_mul(10).saturating_add(digit.to_digit(10).unwrap_or(0))
+                    });
+                    // A move to the first column redraws the line; one to another sets a field apart.
                     if rest.next_if(|next| ('@'..='~').contains(next)) == Some('G') {
-                        plain.push('\r');
+                        plain.push(if column <= 1 { '\r' } else { ' ' });
                     }
                 }
                 // A title or link. An unterminated one takes no more than its line.
@@ -49,4 +52,16 @@ pub fn without_escapes(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(plain)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_move_to_the_first_column_redraws_a_line() {
+        for (column, plain) in
+            [("", "a\rb"), ("0", "a\rb"), ("1", "a\rb"), ("10", "a b"), ("99999999999", "a b")]
+        {
+            assert_eq!(super::without_escapes(&format!("a\x1b[{column}Gb")), plain);
+        }
+    }
 }
