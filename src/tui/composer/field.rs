@@ -85,14 +85,18 @@ impl Field {
     pub fn paste(&mut self, text: &str) {
         let text = normal(text);
         let lines = text.lines().count();
-        let next = char::from_u32(*TOKENS.start() as u32 + self.pastes.len() as u32);
+        // There are few tokens, and history brings the same text back again and again.
+        let place = self.pastes.iter().position(|(_, earlier)| *earlier == text).unwrap_or(self.pastes.len());
+        let next = char::from_u32(*TOKENS.start() as u32 + place as u32);
         let token =
             next.filter(|token| TOKENS.contains(token) && (lines > FOLD_LINES || text.len() > FOLD_BYTES));
         let Some(token) = token else { return self.insert(&text) };
         let start: String = text.trim_start().lines().next().unwrap_or_default().chars().take(40).collect();
         let size = if lines > 1 { count_lines(lines) } else { t!("{} characters", text.chars().count()) };
         let start = cut(Role::Plain.span(format!("{}…", start.trim_end())).into(), 16);
-        self.pastes.push((format!("[{size}: {start}]"), text));
+        if place == self.pastes.len() {
+            self.pastes.push((format!("[{size}: {start}]"), text));
+        }
         self.replace(self.now.caret..self.now.caret, token.encode_utf8(&mut [0; 4]));
     }
 
@@ -320,10 +324,10 @@ mod tests {
     }
 
     #[test]
-    fn a_huge_prompt_comes_back_folded() {
-        let (mut field, huge) = (Field::default(), "line\n".repeat(EDITED_BYTES));
+    fn a_huge_prompt_comes_back_folded_however_often() {
+        let (mut field, huge) = (Field::default(), "line\n".repeat(EDITED_BYTES / 4));
         field.insert("earlier");
-        field.set(&huge);
+        (0..=TOKENS.count()).for_each(|_| field.set(&huge));
         assert_eq!((field.draw(gap(0), 40, 9).rows.len(), field.text()), (1, huge));
     }
 
