@@ -20,6 +20,9 @@ use crate::workspace::watch::{create_private_folder, open_plain};
 const MAX_HELD_PACKS: usize = 32;
 /// Fewer objects are not worth a second git.
 const MANY: usize = 8_000;
+/// Holds the passing copies of packs. Whoever has one there shares the lock.
+const PASSING: &str = "packs.tmp";
+const PASSING_LOCK: &str = "packs.lock";
 
 /// Takes an object's id and length, and the stream that goes on with its content if that was asked for.
 type Found<'a> = dyn FnMut(ObjectId, u64, &mut dyn Read) -> io::Result<()> + 'a;
@@ -137,7 +140,10 @@ impl Packs {
         if self.0.is_empty() || ids.is_empty() {
             return Ok(HashMap::new());
         }
-        let copy = tempfile::tempdir_in(undo_folder)?;
+        let lock = File::create(undo_folder.join(PASSING_LOCK))?;
+        lock.lock_shared()?;
+        create_private_folder(&undo_folder.join(PASSING))?;
+        let copy = tempfile::tempdir_in(undo_folder.join(PASSING))?;
         fs::create_dir(copy.path().join("pack"))?;
         for (name, file) in &self.0 {
             let mut file = file;
@@ -145,6 +151,17 @@ impl Packs {
             io::copy(&mut file, &mut File::create_new(copy.path().join("pack").join(name))?)?;
         }
         Ok(Objects::at(copy.path().to_owned(), undo_folder)?.fetch(ids, store))
+    }
+
+    /// Removes what a killed process left of its passing copy, which may be as large as a repository.
+    pub fn clear_leftovers(undo_folder: &Path) {
+        let passing = undo_folder.join(PASSING);
+        if passing.exists()
+            && let Ok(lock) = File::create(undo_folder.join(PASSING_LOCK))
+            && lock.try_lock().is_ok()
+        {
+            let _ = fs::remove_dir_all(passing);
+        }
     }
 }
 

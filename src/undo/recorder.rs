@@ -13,6 +13,7 @@ use super::blame::{Until, blame};
 use super::journal::{Baseline, Call, Event, Journal};
 use super::manifest::Manifest;
 use super::node::{Content, Difference, Entry, Key, Node, Skip, now};
+use super::objects::Packs;
 use super::tree::Tree;
 use super::{Change, Site, Ticket};
 use crate::workspace::watch::{Feed, Kind, Nanos, Stamp};
@@ -37,6 +38,7 @@ struct Held {
 impl Recorder {
     pub fn open(site: Site, journal: &Path) -> Result<Self> {
         let (journal, baseline) = Journal::open(journal)?;
+        Packs::clear_leftovers(&site.folder);
         let (tickets, said, notes) = Default::default();
         let mut recorder = Self { site, journal, tree: None, tickets, said, notes };
         if !recorder.journal.open.is_empty() {

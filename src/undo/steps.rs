@@ -61,8 +61,10 @@ impl<'a> Steps<'a> {
         let Some(folder) = self.replaced.as_ref().filter(|_| matches!(edit.before, Node::File { .. })) else {
             return Ok(change()?);
         };
-        let names = Path::new(&edit.path).components().filter(|part| matches!(part, Component::Normal(_)));
-        let kept = folder.join(names.collect::<PathBuf>());
+        let key = Path::new(&edit.path);
+        // `/etc/hosts` must not take the place of the project's `etc/hosts`.
+        let mut kept = if key.is_absolute() { folder.with_extension("outside") } else { folder.clone() };
+        kept.extend(key.components().filter(|part| matches!(part, Component::Normal(_))));
         let keep = || {
             watch::create_private_folder(kept.parent().unwrap_or(folder))?;
             match fs::hard_link(path, &kept) {

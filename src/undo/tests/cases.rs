@@ -317,6 +317,32 @@ fn a_save_that_was_taken_for_the_commands_outlasts_the_undo() {
 }
 
 #[test]
+fn a_file_outside_the_project_is_kept_apart_from_its_namesake() {
+    let bench = Bench::new("");
+    let outside = bench.root.with_file_name("file").display().to_string();
+    bench.sh(&format!("mkdir -p .$(dirname {outside})"));
+    bench.edit(1, &outside, &format!("echo outside > {outside}"));
+    bench.command(1, &format!("echo inside > .{outside}"));
+    assert_eq!(bench.back(&[1]), NOTHING);
+    bench.sh(&format!("cat ../conversation/replaced/*{outside} | sort > found"));
+    assert_eq!(bench.text("found"), "inside\noutside\n");
+}
+
+#[test]
+fn a_copy_of_packs_is_cleared_away_once_its_process_is_gone() {
+    let mut bench = Bench::new("mkdir -p ../store/undo");
+    let lock = fs::File::create(bench.store().join("undo/packs.lock")).unwrap();
+    lock.lock_shared().unwrap();
+    let copy = bench.store().join("undo/packs.tmp/copy");
+    fs::create_dir_all(&copy).unwrap();
+    bench.restart();
+    assert!(copy.exists());
+    lock.unlock().unwrap();
+    bench.restart();
+    assert!(!copy.exists());
+}
+
+#[test]
 fn u3_a_kill_during_the_first_snapshot_costs_only_the_snapshot() {
     let mut bench = Bench::new("seq 1000 > a; seq 2000 > b; sleep 0.05");
     let start = bench.picture();
