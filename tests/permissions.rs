@@ -171,6 +171,10 @@ fn a_deletion_says_what_undo_cannot_bring_back_and_asks_unless_tools_made_it() {
         ),
         ("find data -name raw | sort | xargs rm -r", "may delete data/raw (ignored)", false, "ask"),
         ("ls data | xargs rm -r", "may delete data (ignored)", false, "ask"),
+        ("find data -print0 -name '*.o' | xargs -0 rm", "may delete data (ignored)", false, "ask"),
+        ("find . -name '*.o' -delete -o -name a -delete", "may delete data/raw/a (ignored)", false, "ask"),
+        ("find . -name '*.py[co]' -delete -o -name __pycache__ -delete", UNNAMED, true, "allow"),
+        ("find . -name data -prune -o -name '*.o' -print | xargs rm", UNNAMED, true, "allow"),
         ("find . -name '*.pyc' -delete", UNNAMED, true, "allow"),
         ("find . -name '*.orig' | xargs rm", UNNAMED, true, "allow"),
         ("find . -type d -empty -delete", UNNAMED, true, "allow"),
@@ -182,10 +186,26 @@ fn a_deletion_says_what_undo_cannot_bring_back_and_asks_unless_tools_made_it() {
         assert_eq!((&part["reasons"], &part["undoable"]), (&json!([reason]), &json!(undoable)), "{command}");
         assert_eq!(judged["verdict"], verdict, "{command}");
     }
+    let two_listings = "rm -r $(find data) $(find . -name '*.o')";
+    assert_eq!(check(&stage, &[two_listings, "--mode", "accept"])["verdict"], "ask");
     stage.script([bash("rm -r build"), bash("rm -r data")]);
     assert_eq!(stage.run(["-x", "-p", "go"]).code, 1);
     assert!(!stage.path("build").exists() && stage.path("data/raw/a").exists());
     assert_eq!(check(&stage, &["rm -r data", "-S", "rm"])["verdict"], "allow");
+}
+
+#[test]
+fn undo_brings_back_ignored_files_that_a_listing_was_given_by_name() {
+    for command in ["find data/* -delete", "find data/* -exec rm {} +", "ls data/* | xargs rm"] {
+        let stage = Stage::new();
+        stage.put(".gitignore", "data/\n");
+        let file = stage.put("data/a.csv", "x");
+        stage.script([bash(command)]);
+        stage.run(["-y", "-n", "go"]).success();
+        assert!(!file.exists(), "{command}");
+        stage.run(["undo"]).success();
+        assert!(file.exists(), "{command}");
+    }
 }
 
 #[test]

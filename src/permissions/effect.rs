@@ -1,6 +1,9 @@
 //! What a call does, before any rule is applied.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Disk;
 
 /// A path is absolute. `None` is one that is only known when the command runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +55,8 @@ pub struct Step {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sweep {
     pub folders: Option<Vec<PathBuf>>,
+    /// Those that it was given by name. Undo copies them, if the deletion is said to name them too.
+    pub files: Arc<[PathBuf]>,
     /// Globs, of which the name must match one.
     pub names: Option<Vec<String>>,
 }
@@ -60,10 +65,16 @@ impl Sweep {
     /// More folders or names than this count as any.
     pub const MAX_LISTED: usize = 32;
 
-    /// A folder that is `None` is only known when the command runs.
-    pub fn of(folders: Vec<Option<PathBuf>>) -> Self {
+    /// A place that is `None` is only known when the command runs.
+    pub fn of(places: impl Iterator<Item = Option<PathBuf>>, disk: &dyn Disk) -> Self {
+        let (files, folders): (Vec<_>, _) =
+            places.partition(|place| place.as_ref().is_some_and(|path| !disk.is_dir(path)));
         let folders: Option<Vec<_>> = folders.into_iter().collect();
-        Self { folders: folders.filter(|all| all.len() <= Self::MAX_LISTED), names: None }
+        Self {
+            folders: folders.filter(|all| all.len() <= Self::MAX_LISTED),
+            files: files.into_iter().flatten().collect(),
+            names: None,
+        }
     }
 }
 

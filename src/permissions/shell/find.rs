@@ -1,6 +1,6 @@
 //! `find`: where it looks, which names it selects, and what it does with them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Shell;
 use super::program::runs;
@@ -43,22 +43,21 @@ impl Shell<'_> {
         let found = if self.stays_inside(effects) && !names_secret { Word::Found } else { Word::One };
         let mut output = if found == Word::Found { Word::Listed } else { Word::Many };
         let here = [&Word::Known(".".into())];
-        let (folders, mut files) = self.starting_points(if starts.is_empty() { &here } else { &starts });
-        let searched = Sweep::of(folders);
+        let searched = self.searched(if starts.is_empty() { &here } else { &starts });
         let sweep = |names| Sweep { names, ..searched.clone() };
-        let mut filter = Filter::default();
+        let (mut filter, mut deleted, mut printed) = (Filter::default(), Vec::new(), Vec::new());
         while let Some(word) = rest.split_off_first() {
             match word.known().unwrap_or_default() {
-                "-delete" => {
-                    effects.extend([None].into_iter().chain(files.drain(..)).map(Effect::Delete));
-                    step.erases = true;
-                    step.sweeps = vec![sweep(filter.names().filter(|_| step.sweeps.is_empty()))];
-                }
+                "-delete" => deleted.push(filter.names()),
+                "-print" | "-print0" => printed.push(filter.names()),
                 "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                     effects.extend(self.changes(Effect::Write, rest.first().unwrap_or(&Word::One)));
                 }
                 "-files0-from" => effects.push(runs("find -files0-from")),
-                "-printf" | "-ls" => output = Word::Many,
+                "-printf" | "-ls" => {
+                    printed.push(filter.names());
+                    output = Word::Many;
+                }
                 action @ ("-exec" | "-execdir" | "-ok" | "-okdir") => {
                     let ends = |at: &usize| match rest[*at].known() {
                         Some("+") => *at > 0 && rest[at - 1].known().is_some_and(|it| it.contains("{}")),
@@ -66,13 +65,14 @@ impl Shell<'_> {
                     };
                     let (command, after) = rest.split_at((0..rest.len()).find(ends).unwrap_or(rest.len()));
                     self.select(sweep(filter.names()));
-                    let printed = self.subshell(|shell| {
+                    printed.push(filter.names());
+                    let its_output = self.subshell(|shell| {
                         if action.ends_with("dir") {
                             shell.state.folders.clear();
                         }
                         shell.run(&replaced(command, "{}", &found))
                     });
-                    if printed != Word::Listed {
+                    if its_output != Word::Listed {
                         output = Word::Many;
                     }
                     rest = after;
@@ -80,7 +80,12 @@ impl Shell<'_> {
                 test => filter.read(test, &mut rest),
             }
         }
-        self.select(sweep(filter.finish()));
+        if !deleted.is_empty() {
+            effects.push(Effect::Delete(None));
+            (step.erases, step.sweeps) = (true, vec![sweep(any_of(deleted))]);
+        }
+        // Tests that follow an action do not narrow what it has printed.
+        self.select(sweep(if printed.is_empty() { filter.finish() } else { any_of(printed) }));
         output
     }
 
@@ -88,16 +93,20 @@ impl Shell<'_> {
         (self.found, self.listed) = (Some(sweep.clone()), Some(sweep));
     }
 
-    /// The folders, and the files. Undo copies a file that a deletion names, so those are no part of a sweep.
-    fn starting_points(&self, starts: &[&Word]) -> (Vec<Option<PathBuf>>, Vec<Option<PathBuf>>) {
+    fn searched(&self, starts: &[&Word]) -> Sweep {
         let paths =
             starts.iter().flat_map(|start| start.known().map_or(vec![None], |it| self.state.paths(it)));
-        paths.partition(|path| path.as_ref().is_none_or(|path| self.rules.disk().is_dir(path)))
+        Sweep::of(paths, self.rules.disk())
     }
 }
 
 /// Globs of which a name must match one. `None` is any name.
 type Names = Option<Vec<String>>;
+
+fn any_of(alternatives: Vec<Names>) -> Names {
+    let all: Option<Vec<_>> = alternatives.into_iter().collect();
+    all.map(|all| all.concat()).filter(|all| all.len() <= Sweep::MAX_LISTED)
+}
 
 /// Follows the tests of an expression far enough to know which names can pass. Any other test passes all.
 #[derive(Default)]
@@ -119,8 +128,7 @@ struct Group {
 impl Group {
     fn names(mut self) -> Names {
         self.earlier.push(self.current);
-        let all: Option<Vec<_>> = self.earlier.into_iter().collect();
-        all.filter(|_| !self.negated).map(|all| all.concat()).filter(|all| all.len() <= Sweep::MAX_LISTED)
+        any_of(self.earlier).filter(|_| !self.negated)
     }
 }
 

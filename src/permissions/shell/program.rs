@@ -6,6 +6,7 @@ use super::flags::{self, Arguments};
 use super::table::Program;
 use super::word::Word;
 use super::{Shell, scripts};
+use crate::permissions::Disk;
 use crate::permissions::effect::{Depth, Effect, Step, Sweep};
 use crate::permissions::need::Zone;
 use crate::permissions::places::has_secret_name;
@@ -44,9 +45,8 @@ impl Shell<'_> {
             Some(program) => self.nested(|shell| shell.apply(key, program, arguments, &mut step)),
             None => Word::Many,
         };
-        if step.erases && step.sweeps.is_empty() {
-            let is_listed = arguments.iter().any(|word| matches!(word, Word::Listed | Word::Found));
-            step.sweeps.extend(if is_listed { &self.listed } else { &self.found }.clone());
+        if step.erases && step.effects.contains(&Effect::Delete(None)) {
+            self.trace_unnamed(arguments, &mut step);
         }
         if step.effects.iter().any(Effect::is_opaque) {
             step.effects.extend(self.guarded_files(arguments));
@@ -58,6 +58,24 @@ impl Shell<'_> {
         }
         self.place(step, first_inner, key);
         output
+    }
+
+    /// Says where the files come from that a step erases without naming them.
+    fn trace_unnamed(&mut self, arguments: &[Word], step: &mut Step) {
+        if step.sweeps.is_empty() {
+            let count = |kind| arguments.iter().filter(|word| **word == kind).count();
+            step.sweeps.extend(match (count(Word::Listed), count(Word::Found)) {
+                (0, 0) => self.found.clone(),
+                (0 | 1, _) => self.listed.clone(),
+                // Only the latest listing is remembered.
+                _ => Some(Sweep::default()),
+            });
+        }
+        for Sweep { files, .. } in &step.sweeps {
+            if self.spend(files.len()) {
+                step.effects.extend(files.iter().cloned().map(Some).map(Effect::Delete));
+            }
+        }
     }
 
     /// Files a step among the steps of the commands that it runs.
@@ -120,7 +138,7 @@ impl Shell<'_> {
                     false => {
                         let output = self.operands(name, program, &arguments, words, &mut step.effects);
                         if output == Word::Listed && self.stdin != Word::Listed {
-                            self.listed = Some(listed(&step.effects));
+                            self.listed = Some(listed(&step.effects, self.rules.disk()));
                         }
                         output
                     }
@@ -356,13 +374,13 @@ impl Shell<'_> {
 }
 
 /// Whatever is in the places that a listing reads.
-fn listed(effects: &[Effect]) -> Sweep {
-    let folders = effects.iter().filter_map(|effect| match effect {
-        Effect::Read(_, folder) => Some(folder.clone()),
+fn listed(effects: &[Effect], disk: &dyn Disk) -> Sweep {
+    let places = effects.iter().filter_map(|effect| match effect {
+        Effect::Read(_, place) => Some(place.clone()),
         Effect::QueryGit => Some(None),
         _ => None,
     });
-    Sweep::of(folders.collect())
+    Sweep::of(places, disk)
 }
 
 const GRAVE: &str = "changes git's configuration, which can make code run later";
