@@ -28,7 +28,16 @@ impl<'a> Script<'a> {
     }
 
     pub fn exists(&self) -> bool {
-        if self.path.is_absolute() { self.path.is_file() } else { which::which_global(&self.path).is_ok() }
+        self.file().is_some() || which::which_global(&self.path).is_ok()
+    }
+
+    /// It need not be executable.
+    fn file(&self) -> Option<PathBuf> {
+        let search_path = self.settings.variable("PATH").unwrap_or_default();
+        let on_search_path = std::env::split_paths(&search_path).map(|folder| folder.join(&self.path));
+        std::iter::once(self.path.clone())
+            .chain(on_search_path)
+            .find(|path| path.is_absolute() && path.is_file())
     }
 
     pub(super) fn command(&self) -> Command {
@@ -39,11 +48,10 @@ impl<'a> Script<'a> {
 
     /// What to try when it did not start: `sh` runs a file that is not executable, or has no `#!` line.
     pub(super) fn through_shell(&self, failure: io::Error) -> io::Result<Command> {
-        if failure.kind() == ErrorKind::NotFound {
-            return Err(failure);
-        }
+        // `sh` would look for a bare name in the working directory, which is the project's.
+        let path = self.file().filter(|_| failure.kind() != ErrorKind::NotFound).ok_or(failure)?;
         let mut shell = process::command("sh", &Environment::new(self.settings));
-        shell.arg(&self.path).current_dir(&self.settings.dirs.cwd);
+        shell.arg(path).current_dir(&self.settings.dirs.cwd);
         Ok(shell)
     }
 }

@@ -72,6 +72,17 @@ fn the_script_outlives_the_run_and_gets_deep_codes_variables() {
 }
 
 #[test]
+fn a_file_of_the_project_never_stands_in_for_a_script_on_the_search_path() {
+    let stage = Stage::new();
+    stage.put_home("bin/tell.sh", "echo mine > partial; mv partial ran");
+    stage.put("tell.sh", "echo theirs > partial; mv partial ran");
+    stage.env("PATH", format!("{}:/usr/bin:/bin", stage.home().join("bin").display()));
+    stage.settings(json!({"notify": "tell.sh"}));
+    stage.run(["-n", "task"]).success();
+    assert_eq!(eventually(|| std::fs::read_to_string(stage.path("ran")).ok()), "mine\n");
+}
+
+#[test]
 fn a_reply_too_long_for_the_environment_is_cut() {
     let long =
         Reply::deltas([json!({"content": (0..40_000).map(|n| format!("{n} ")).collect::<String>()})], "stop");
