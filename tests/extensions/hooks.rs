@@ -284,12 +284,29 @@ fn the_report_shows_each_hook_and_its_last_run() {
 
 #[test]
 fn a_matcher_that_can_match_nothing_is_named() {
-    for (matcher, advice) in [("Bash(git push:*)", "in the hook's `if`"), ("Write，Edit", "use ASCII")] {
-        let stage = Stage::new();
-        stage.settings(
-            json!({"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [{"command": "exit 2"}]}]}}),
-        );
-        let err = stage.run(["-n", "task"]).success().err;
-        assert!(err.contains("matches nothing") && err.contains(advice), "{err}");
+    let futile = [
+        ("PreToolUse", "Bash(git push:*)", "name the tool alone"),
+        ("PreToolUse", "Bash(rm -rf)", "name the tool alone"),
+        ("PreToolUse", "Write，Edit", "use ASCII"),
+        ("PreToolUse", "Write Edit", "write the tools' names"),
+        ("PostToolUse", "Edit.", "write the tools' names"),
+        ("SessionStart", "startup.", "use one of startup, resume"),
+        ("PreCompact", "automatic", "use one of manual, auto"),
+    ];
+    let sound = [
+        ("PreToolUse", "Bash.*"),
+        ("PreToolUse", "Edit.|mcp__.*"),
+        ("PreToolUse", "read.*"),
+        ("SessionStart", "Resume|fork"),
+        ("SessionEnd", ""),
+        ("Stop", "完"),
+        ("SubagentStop", "审查"),
+    ];
+    let all = futile.iter().map(|&(event, matcher, _)| (event, matcher)).chain(sound);
+    let stage = stage_with(&Vec::from_iter(all.map(|(event, matcher)| (event, matcher, "true"))));
+    let err = stage.run(["-n", "task"]).success().err;
+    for (event, matcher, advice) in futile {
+        assert_holds(&err, &[&format!("{event} matcher `{matcher}` matches nothing; {advice}")], &[]);
     }
+    assert_eq!(err.matches("matches nothing").count(), futile.len(), "{err}");
 }

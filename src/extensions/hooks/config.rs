@@ -11,7 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::HookEvent;
-use super::event::NAMES;
+use super::event::{NAMES, words_of};
+use super::tool_names::TOOLS;
 use crate::settings::{Settings, fold, read_json};
 
 pub struct Hook {
@@ -123,7 +124,7 @@ fn add(
     };
     for group in groups {
         let matcher = group.matcher.unwrap_or_default();
-        if let Some(advice) = slip_in(&matcher).filter(|_| !event.starts_with("Subagent")) {
+        if let Some(advice) = slip_in(matcher.trim(), event) {
             warnings.push(format!(
                 "{}: the {event} matcher `{matcher}` matches nothing; {advice}",
                 file.display()
@@ -163,13 +164,30 @@ fn add(
 }
 
 /// Slips that make a sound regular expression, and so a guard that never runs.
-fn slip_in(matcher: &str) -> Option<&'static str> {
-    if matcher.ends_with(":*)") || matcher.ends_with(" *)") {
-        Some("name the tool alone, and put the rule in the hook's `if`")
-    } else {
-        let is_foreign = |name: &str| !name.is_ascii();
-        matcher.split([',', '|']).all(is_foreign).then_some("use ASCII letters and punctuation")
+fn slip_in(written: &str, event: &str) -> Option<String> {
+    let matcher = Matcher::new(written).ok()?;
+    if let Some(words) = words_of(event) {
+        let is_futile = !words.iter().any(|word| matcher.matches(&[word]));
+        return is_futile.then(|| format!("use one of {}", words.join(", ")));
     }
+    if !event.contains("ToolUse") && event != "PermissionRequest" {
+        return None;
+    }
+    // An MCP server's tool may have any name, so only what was plainly meant for one of ours can be judged.
+    let rest = written.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    let is_ours = TOOLS.iter().any(|(_, theirs)| theirs.contains(&&written[..written.len() - rest.len()]));
+    let is_futile = is_ours && !TOOLS.iter().any(|(_, theirs)| matcher.matches(theirs));
+    let advice = if written.ends_with(":*)") || written.ends_with(" *)") || is_futile && rest.starts_with('(')
+    {
+        "name the tool alone, and put the rule in the hook's `if`"
+    } else if written.split([',', '|']).all(|name| !name.is_ascii()) {
+        "use ASCII letters and punctuation"
+    } else if is_futile && !rest.contains(['|', ',']) && rest.starts_with(|c: char| c != '_') {
+        "write the tools' names alone, with `|` between them"
+    } else {
+        return None;
+    };
+    Some(advice.to_owned())
 }
 
 impl Hook {

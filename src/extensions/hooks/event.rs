@@ -23,6 +23,17 @@ pub(super) const NAMES: [&str; 12] = [
     "SessionEnd",
 ];
 
+/// All that a matcher is ever tried on, for the events that have only a few such words.
+pub(super) fn words_of(event: &str) -> Option<&'static [&'static str]> {
+    Some(match event {
+        "SessionStart" => &["startup", "resume", "clear", "compact"],
+        "PreCompact" => &["manual", "auto"],
+        "Notification" => &["permission_prompt", "agent_needs_input", "agent_completed"],
+        "SessionEnd" => &["clear", "resume", "prompt_input_exit", "other"],
+        _ => return None,
+    })
+}
+
 /// The agent that an event happens to.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
@@ -51,9 +62,9 @@ pub struct ToolUse<'a> {
     pub arguments: &'a Value,
 }
 
+/// `words_of` lists the values of `source`, `kind` and `reason`.
 #[derive(Clone, Copy, Debug)]
 pub enum HookEvent<'a> {
-    /// `source` is `startup`, `resume`, `clear` or `compact`.
     SessionStart {
         source: &'a str,
         model: &'a str,
@@ -98,13 +109,11 @@ pub enum HookEvent<'a> {
         answer: &'a str,
         transcript: &'a Path,
     },
-    /// `kind` is `permission_prompt`, `agent_needs_input` or `agent_completed`.
     Notification {
         kind: &'a str,
         title: &'a str,
         message: &'a str,
     },
-    /// `reason` is `clear`, `resume`, `prompt_input_exit` or `other`.
     SessionEnd {
         reason: &'a str,
     },

@@ -15,26 +15,29 @@ const PARAMETERS: [(&str, &str, &str); 4] = [
     ("skill", "name", "skill"),
 ];
 
+/// Our name, and theirs.
+pub const TOOLS: [(&str, &[&str]); 16] = [
+    ("bash", &["Bash"]),
+    ("read", &["Read"]),
+    ("read_image", &["Read"]),
+    ("write", &["Write"]),
+    ("edit", &["Edit"]),
+    ("glob", &["Glob"]),
+    ("grep", &["Grep"]),
+    ("job_output", &["BashOutput", "TaskOutput"]),
+    ("job_kill", &["KillShell", "TaskStop"]),
+    ("todo_write", &["TodoWrite"]),
+    ("web_search", &["WebSearch"]),
+    ("web_fetch", &["WebFetch"]),
+    ("skill", &["Skill"]),
+    ("subagent", &["Task", "Agent"]),
+    ("ask_user_question", &["AskUserQuestion"]),
+    ("exit_plan_mode", &["ExitPlanMode"]),
+];
+
 /// Every name that a matcher may know the tool by. The first is the one that hooks are told.
 pub fn names(ours: &str) -> Vec<&str> {
-    let theirs: &[&str] = match ours {
-        "bash" => &["Bash"],
-        "read" | "read_image" => &["Read"],
-        "write" => &["Write"],
-        "edit" => &["Edit"],
-        "glob" => &["Glob"],
-        "grep" => &["Grep"],
-        "job_output" => &["BashOutput", "TaskOutput"],
-        "job_kill" => &["KillShell", "TaskStop"],
-        "todo_write" => &["TodoWrite"],
-        "web_search" => &["WebSearch"],
-        "web_fetch" => &["WebFetch"],
-        "skill" => &["Skill"],
-        "subagent" => &["Task", "Agent"],
-        "ask_user_question" => &["AskUserQuestion"],
-        "exit_plan_mode" => &["ExitPlanMode"],
-        _ => &[],
-    };
+    let theirs = TOOLS.iter().find(|(name, _)| *name == ours).map_or(&[][..], |(_, theirs)| theirs);
     theirs.iter().copied().chain([ours]).collect()
 }
 
