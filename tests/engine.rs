@@ -76,6 +76,11 @@ fn a_prompt_file_of_the_user_replaces_ours_in_new_conversations_only() {
     stage.run(["-l", "-n", "again"]).success();
     stage.run(["-n", "new"]).success();
     assert_eq!(stage.requests()[2].json["messages"][0]["content"], "Be terse.");
+
+    stage.put_home(".deepcode/prompts/system.md", "\u{feff} \r\n");
+    let run = stage.run(["-n", "new"]);
+    assert!(run.code == 1 && run.err.contains("system.md is empty"), "{}", run.err);
+    assert_eq!(stage.requests().len(), 3);
 }
 
 #[cfg(unix)]

@@ -45,6 +45,9 @@ impl Dirs {
     pub(crate) fn prompt(&self, name: &str, bundled: &str) -> anyhow::Result<String> {
         let path = self.config.join("prompts").join(name);
         match read_text(&path) {
+            Ok(text) if text.trim().is_empty() => {
+                anyhow::bail!("the prompt {} is empty; write it, or remove the file", path.display())
+            }
             Ok(text) => Ok(text.trim().to_owned()),
             Err(error) if is_absent(&error) => Ok(bundled.trim().to_owned()),
             Err(error) => anyhow::bail!("cannot use the prompt {}: {error}", path.display()),
