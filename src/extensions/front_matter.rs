@@ -11,6 +11,8 @@ use crate::settings::{fold, typed};
 
 /// Entries that are words whatever they look like: `name: 2048`, `description: Fixes #12`.
 const WORDS: [&str; 2] = ["name", "description"];
+/// Folded. Taken for more of a description, these would restrict nothing.
+const RESTRICTIONS: [&str; 3] = ["allowedtools", "disallowedtools", "disablemodelinvocation"];
 
 /// Top-level keys reach `T` in lower case, and empty ones not at all. No front matter is an empty one.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<(T, &str)> {
@@ -63,7 +65,9 @@ fn entries(header: &str) -> Result<Vec<(&str, &str)>> {
         // A description may be wrapped by hand, and a list's items may stand at the margin.
         let goes_on =
             content.starts_with("- ") || spans.last().is_some_and(|last| fold(last.0) == "description");
-        match (key.filter(|key| outermost && !(goes_on && key.trim().contains(' '))), spans.last_mut()) {
+        let is_prose =
+            |key: &str| goes_on && key.trim().contains(' ') && !RESTRICTIONS.contains(&&*fold(key));
+        match (key.filter(|key| outermost && !is_prose(key)), spans.last_mut()) {
             (Some(key), _) => spans.push((key, start + line.ceil_char_boundary(key.len() + 1), end)),
             (None, Some(last)) => last.2 = end,
             (None, None) => bail!("its front matter starts with `{content}`; write `key: value`"),
@@ -129,6 +133,10 @@ mod tests {
             json!({"metadata": {"a": false}, "hint": "[a] [b]"}),
         );
         check("name: a # why\nAllowed tools: Read", json!({"name": "a", "allowed tools": "Read"}));
+        check(
+            "description: a\nUse when: b\nDisallowed tools: Bash",
+            json!({"description": "a Use when: b", "disallowed tools": "Bash"}),
+        );
         check("name：部署", json!({"name": "部署"}));
     }
 
