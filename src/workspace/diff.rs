@@ -240,6 +240,20 @@ mod tests {
     }
 
     #[test]
+    fn splices_give_the_new_text_among_repeated_lines_and_past_the_deadline() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..4_000 {
+            let [old, new] = [(); 2].map(|()| -> String {
+                (0..random.usize(..24)).map(|_| ["a\n", "b\n", "\n", "c"][random.usize(..4)]).collect()
+            });
+            let splices = Splice::between(0, &lines(&old), &lines(&new), in_millis(round % 2 * 1_000));
+            assert_eq!(Splice::apply(&old, &splices), new, "{old:?}");
+            let diff = FileDiff::of_splices(PathBuf::new(), &old, &splices);
+            assert_eq!(lines(&old).len() + diff.added, lines(&new).len() + diff.removed, "{old:?} {new:?}");
+        }
+    }
+
+    #[test]
     fn a_unified_diff_has_one_line_of_context() {
         assert_eq!(unified("a\nb\nc\nd\n", "a\nb\nC\nd\n"), "@@ -2,3 +2,3 @@\n b\n-c\n+C\n d\n");
         assert_eq!(unified("a", "a\n"), "@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+a\n");
