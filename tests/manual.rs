@@ -144,12 +144,10 @@ fn anchors(markdown: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_table_of_limits_leads_to_every_page_that_has_some() {
-    let listed = links(&read(project("docs/limits.md")));
-    let pages = files("docs", None, "md").into_iter().filter(|page| read(page).contains("\n## Limits\n"));
-    let wanted = pages.map(|page| format!("{}#limits", page.file_name().unwrap().display()));
-    let missing: Vec<_> = wanted.filter(|link| !listed.contains(link)).collect();
-    assert!(missing.is_empty(), "docs/limits.md needs a row for each of {missing:?}");
+fn limits_stand_in_one_table() {
+    let header = "| What | Limit | Past it |";
+    let pages = files("docs", None, "md").into_iter().filter(|page| read(page).contains(header));
+    assert_eq!(pages.collect::<Vec<_>>(), [project("docs/limits.md")]);
 }
 
 #[test]
