@@ -13,7 +13,7 @@ use super::editor::Editor;
 use super::terminal::Terminal;
 use super::usage::{self, Sample};
 use super::{PATIENCE, millis};
-use crate::process::{Log, Process, tail};
+use crate::process::{Log, Process, locate, tail};
 
 pub const PROMPT: &str = "Do the task.";
 /// The last word of a conversation, to look for on a screen.
@@ -58,8 +58,8 @@ impl<'a> Session<'a> {
 
     pub fn in_terminal(stage: &'a Stage, program: Command) -> Result<Self> {
         let (turns, log, (terminal, line)) = (take_over(stage), Log::new()?, Terminal::open()?);
-        // Doing its work ourselves would take a fork, whose cost grows with our own memory.
-        let mut command = stage.program("setsid");
+        // Doing its work ourselves would take a fork, whose cost grows with our own memory. So would a bare name.
+        let mut command = stage.program(locate("setsid".as_ref())?);
         command.arg("--ctty").arg(program.get_program()).args(program.get_args());
         let process =
             Process::spawn_leader(command.stdin(line.try_clone()?).stdout(line.try_clone()?).stderr(line))?;
