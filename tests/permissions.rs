@@ -186,8 +186,11 @@ fn a_deletion_says_what_undo_cannot_bring_back_and_asks_unless_tools_made_it() {
         assert_eq!((&part["reasons"], &part["undoable"]), (&json!([reason]), &json!(undoable)), "{command}");
         assert_eq!(judged["verdict"], verdict, "{command}");
     }
-    let two_listings = "rm -r $(find data) $(find . -name '*.o')";
-    assert_eq!(check(&stage, &[two_listings, "--mode", "accept"])["verdict"], "ask");
+    for two_listings in
+        ["rm -r $(find data) $(find . -name '*.o')", "a=$(find data); b=$(find . -name '*.o'); rm -r $a"]
+    {
+        assert_eq!(check(&stage, &[two_listings, "--mode", "accept"])["verdict"], "ask", "{two_listings}");
+    }
     stage.script([bash("rm -r build"), bash("rm -r data")]);
     assert_eq!(stage.run(["-x", "-p", "go"]).code, 1);
     assert!(!stage.path("build").exists() && stage.path("data/raw/a").exists());

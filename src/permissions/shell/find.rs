@@ -90,7 +90,8 @@ impl Shell<'_> {
     }
 
     fn select(&mut self, sweep: Sweep) {
-        (self.found, self.listed) = (Some(sweep.clone()), Some(sweep));
+        self.found = Some(sweep.clone());
+        self.remember_listing(sweep);
     }
 
     fn searched(&self, starts: &[&Word]) -> Sweep {

@@ -78,6 +78,11 @@ impl Shell<'_> {
         }
     }
 
+    /// While a variable holds an earlier listing, a listed name could come from either.
+    pub(super) fn remember_listing(&mut self, sweep: Sweep) {
+        self.listed = Some(if self.state.holds_a_listing() { Sweep::default() } else { sweep });
+    }
+
     /// Files a step among the steps of the commands that it runs.
     fn place(&mut self, mut step: Step, first_inner: usize, name: &str) {
         if first_inner == self.steps.len() {
@@ -138,7 +143,7 @@ impl Shell<'_> {
                     false => {
                         let output = self.operands(name, program, &arguments, words, &mut step.effects);
                         if output == Word::Listed && self.stdin != Word::Listed {
-                            self.listed = Some(listed(&step.effects, self.rules.disk()));
+                            self.remember_listing(listed(&step.effects, self.rules.disk()));
                         }
                         output
                     }

@@ -36,6 +36,10 @@ impl State {
         }
     }
 
+    pub fn holds_a_listing(&self) -> bool {
+        self.variables.values().any(|value| *value == Word::Listed)
+    }
+
     pub fn forget_variables(&mut self) {
         self.variables = Rc::default();
     }
