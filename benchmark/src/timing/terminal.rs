@@ -122,16 +122,20 @@ impl Terminal {
 
     /// When the output came that put `text` on the screen.
     pub fn see(&self, text: &str) -> Result<Instant> {
-        self.watch(PATIENCE, |screen| screen.contains(text)).with_context(|| {
+        self.see_more_than(0, text)
+    }
+
+    fn see_more_than(&self, times: usize, text: &str) -> Result<Instant> {
+        self.watch(PATIENCE, |screen| screen.matches(text).count() > times).with_context(|| {
             format!("the screen never showed {text:?}: {}", tail(self.text().replace("  ", "").as_str()))
         })
     }
 
-    /// Milliseconds from pressing `keys` until `text` shows.
+    /// Milliseconds from pressing `keys` until `text` shows anew. It may be there already, as an earlier run's title.
     pub fn time(&self, keys: &str, text: &str) -> Result<f64> {
-        let pressed = Instant::now();
+        let (before, pressed) = (self.text().matches(text).count(), Instant::now());
         self.press(keys)?;
-        Ok(millis(self.see(text)? - pressed))
+        Ok(millis(self.see_more_than(before, text)? - pressed))
     }
 
     /// Presses a key until the program shows it, and gives the time of that. Leaves the draft empty.
