@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 use super::tasks::blocking;
 use super::{Agent, Call};
 use crate::permissions::{self, Action, Disk, Judgement, Part, Rules, Verdict};
-use crate::settings::{Settings, is_env_file};
+use crate::settings::Settings;
 use crate::tools::Kind;
 use crate::workspace::Place;
 use crate::workspace::files::Files;
 use crate::workspace::process::Launcher;
 use crate::workspace::remote::{Kept, Remote, RemoteFiles, RemoteLauncher, Sight};
+use crate::workspace::secrets::is_env;
 
 pub const NO_UNDO: &str = "Undo and /diff do not cover files in a sandbox; use git there.";
 const MAX_MENTIONS: usize = 256;
@@ -116,7 +117,7 @@ pub async fn after_call(agent: &Agent, call: &Call, reads: &[PathBuf], output: &
     }
     let words = output.split(|c: char| c.is_whitespace() || "\0:\"'<>()=,".contains(c));
     let mentioned = words.filter(|word| word.contains(".env")).map(|word| agent.place.resolve(word));
-    let named = call.path.iter().chain(reads).cloned().chain(mentioned).filter(|path| holds_secrets(path));
+    let named = call.path.iter().chain(reads).cloned().chain(mentioned).filter(|path| is_env(path));
     // What was known before still holds if the connection drops now.
     let _ = learn_secrets(agent, away, named.take(MAX_MENTIONS).collect()).await;
 }
@@ -124,15 +125,11 @@ pub async fn after_call(agent: &Agent, call: &Call, reads: &[PathBuf], output: &
 async fn learn_secrets(agent: &Agent, away: &Away, named: Vec<PathBuf>) -> Result<()> {
     let remote = away.remote.clone();
     let files = blocking(move || Ok(remote.env_files(&named)?)).await?;
-    for (_, content) in files.iter().filter(|(path, _)| holds_secrets(path)) {
+    for (_, content) in files.iter().filter(|(path, _)| is_env(path)) {
         agent.shared.secrets.learn(content);
     }
     away.knows_secrets.store(true, Relaxed);
     Ok(())
-}
-
-fn holds_secrets(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy()))
 }
 
 /// The sandbox's disk, as the permission rules see it.

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::console::tell;
 use super::flags::Flags;
 use super::{Misuse, launch};
+use crate::agent::tasks::blocking;
 use crate::settings::{Dirs, read_text};
 use crate::workspace::process::{self, Event, Exit, Launch, Launcher};
 use crate::workspace::remote::{Copied, Manifest, Provider, Remote, RemoteLauncher, is_id, last_words};
@@ -187,10 +188,6 @@ async fn interruptibly<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         result = work => result,
         _ = process::termination() => bail!("interrupted"),
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::settings::typed_path;
+
 #[derive(Clone, Debug)]
 pub struct Place {
     /// The project, or a subagent's worktree.
@@ -17,8 +19,7 @@ impl Place {
     /// An absolute path for what the model wrote. `..` stays, since only the OS knows where it leads.
     pub fn resolve(&self, written: &str) -> PathBuf {
         let on_drive = from_git_bash(written).filter(|_| cfg!(windows));
-        let path = Path::new(on_drive.as_deref().unwrap_or(written));
-        let joined = path.strip_prefix("~").map_or_else(|_| self.cwd.join(path), |rest| self.home.join(rest));
+        let joined = typed_path(&self.home, &self.cwd, on_drive.as_deref().unwrap_or(written));
         joined.components().filter(|part| *part != Component::CurDir).collect()
     }
 

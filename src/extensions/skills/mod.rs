@@ -27,16 +27,12 @@ pub struct Skill {
     #[serde(rename = "source")]
     pub origin: Origin,
     /// Its `SKILL.md`, or the one file of a Claude Code command. A bundled one is written there on first use.
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "crate::workspace::lossy_path")]
     pub path: PathBuf,
     /// False where `enabledSkills` turns it off.
     pub enabled: bool,
     /// Only the user may load it.
     pub manual: bool,
-}
-
-fn as_text<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&path.display())
 }
 
 impl Skill {

@@ -59,8 +59,8 @@ impl Remote {
     pub fn connect(provider: Provider, id: &str, workdir: Option<&str>, is_new: bool) -> Result<Self> {
         let (line, [start, home, system, bash]) = Line::open(&provider, id)
             .with_context(|| format!("cannot reach the {} sandbox {id}", provider.name))?;
-        let folder = match workdir.or(provider.workdir()).map(Path::new) {
-            Some(path) => path.strip_prefix("~").map_or_else(|_| start.join(path), |rest| home.join(rest)),
+        let folder = match workdir.or(provider.workdir()) {
+            Some(path) => crate::settings::typed_path(&home, &start, path),
             None if is_new && start == Path::new("/") => home.join("workspace"),
             None => start,
         };

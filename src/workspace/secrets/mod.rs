@@ -13,6 +13,7 @@ use std::path::Path;
 pub use defuse::defuse;
 use encoded::Encoded;
 use files::SecretFiles;
+pub use files::is_env;
 use parking_lot::{Mutex, MutexGuard};
 use shapes::KeyLines;
 
@@ -99,9 +100,7 @@ impl Secrets {
     pub fn learn(&self, content: &str) {
         let mut known = self.known.lock();
         known.key_lines.learn(content);
-        for (name, value) in values::secrets_in(content) {
-            known.masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));
-        }
+        add_values(&mut known.masks, content);
     }
 
     fn refreshed(&self, text: &str) -> MutexGuard<'_, Known> {
@@ -109,11 +108,15 @@ impl Secrets {
         let Known { files, masks, key_lines, .. } = &mut *known;
         for (path, content) in files.changed(text) {
             key_lines.learn(&content);
-            for (name, value) in values::secrets_in(&with_values(path, content)) {
-                masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));
-            }
+            add_values(masks, &with_values(path, content));
         }
         known
+    }
+}
+
+fn add_values(masks: &mut Masks, content: &str) {
+    for (name, value) in values::secrets_in(content) {
+        masks.entry(value.to_owned()).or_insert_with(|| mask_for(name));
     }
 }
 
