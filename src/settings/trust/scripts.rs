@@ -9,9 +9,6 @@ use serde_json::Value;
 
 use crate::settings::Dirs;
 
-/// Past this, a program is known by its start and its length.
-const MAX_HASHED_BYTES: u64 = 64 << 20;
-
 const EXTENSIONS: &[&str] = &[
     "sh", "bash", "zsh", "fish", "py", "js", "mjs", "cjs", "ts", "mts", "cts", "tsx", "rb", "pl", "php",
     "lua", "go", "jar", "awk", "mk", "ps1", "bat", "cmd", "exe", "so", "dylib", "wasm",
@@ -62,7 +59,7 @@ fn words(text: &str) -> Vec<String> {
 /// `None` for data, such as a log or a database that the command itself keeps changing.
 fn digest(path: &Path) -> Option<String> {
     let length = path.metadata().ok().filter(|about| about.is_file())?.len();
-    let mut file = File::open(path).ok()?.take(MAX_HASHED_BYTES);
+    let mut file = File::open(path).ok()?;
     let mut start = Vec::new();
     file.by_ref().take(4).read_to_end(&mut start).ok()?;
     let is_known =
