@@ -48,7 +48,7 @@ fn open(dirs: &Dirs, name: String) -> Result<Held> {
         );
     };
     let mut held = copy.hold()?;
-    held.take_over().map(|()| held)
+    held.take_over(&|size| tell(&size)).map(|()| held)
 }
 
 /// Removes the copy if nothing in it changed, and else says how to go on with it.

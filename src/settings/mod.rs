@@ -37,7 +37,7 @@ pub(crate) use kind::{flag, fold};
 pub use layer::Assignment;
 pub use mask::without_login;
 pub use paths::{path_from, posix_path, real, typed_path};
-pub use project::repository_of;
+pub use project::{common_git_folder, git_folder, repository_of};
 pub(crate) use prompts::prompt;
 pub use secret_files::{is_env_file, is_secret_file};
 pub use sources::{Layered, Sources};

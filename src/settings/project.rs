@@ -15,11 +15,27 @@ pub fn repository_of<'a>(folder: &'a Path, home: &Path) -> Option<&'a Path> {
     (root == folder || !(home.starts_with(root) || ignores(root, folder))).then_some(root)
 }
 
+/// Where a checkout's `HEAD` and index are. In a linked worktree or a submodule, `.git` is a file that names
+/// that folder.
+pub fn git_folder(checkout: &Path) -> Option<PathBuf> {
+    let link = checkout.join(".git");
+    match link.is_file() {
+        true => real(&checkout.join(read_text(&link).ok()?.strip_prefix("gitdir:")?.trim())).ok(),
+        false => real(&link).ok(),
+    }
+}
+
+/// The folder that all of a repository's worktrees share, with its objects and references.
+pub fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
+    let own = git_folder(checkout)?;
+    read_text(&own.join("commondir")).map_or(Some(own.clone()), |named| real(&own.join(named.trim())).ok())
+}
+
 /// The main checkout or bare repository of a linked worktree. Any archive can bring a `.git` file, so it
 /// counts only if that repository names this folder in return.
 pub(super) fn main_checkout(worktree: &Path) -> Option<PathBuf> {
     let link = Some(worktree.join(".git")).filter(|link| link.is_file() && !link.is_symlink())?;
-    let entry = real(&worktree.join(read_text(&link).ok()?.strip_prefix("gitdir:")?.trim())).ok()?;
+    let entry = git_folder(worktree)?;
     let named = real(&entry.join(read_text(&entry.join("gitdir")).ok()?.trim())).ok()?;
     let repository = entry.parent().filter(|it| it.ends_with("worktrees") && named == link)?.parent()?;
     let checkout = if repository.ends_with(".git") { repository.parent()? } else { repository };

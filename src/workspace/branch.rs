@@ -1,8 +1,8 @@
 //! Git's state, read from its files, since starting git would double the time to launch.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::settings::read_text;
+use crate::settings::{git_folder, read_text};
 
 const OPERATIONS: [(&str, &str); 6] = [
     ("rebase-merge", "a rebase is in progress"),
@@ -14,7 +14,7 @@ const OPERATIONS: [(&str, &str); 6] = [
 ];
 
 pub fn branch(project: &Path) -> Option<String> {
-    let head = read_text(&git_folder(project).join("HEAD")).ok()?;
+    let head = read_text(&git_folder(project)?.join("HEAD")).ok()?;
     // A repository that keeps its references in a reftable has only this stand-in there.
     let name = head.strip_prefix("ref: refs/heads/")?.lines().next().filter(|name| *name != ".invalid")?;
     Some(name.chars().take(100).collect())
@@ -22,15 +22,8 @@ pub fn branch(project: &Path) -> Option<String> {
 
 /// What is unusual in the repository, for the model.
 pub fn git_operation(project: &Path) -> Option<&'static str> {
-    let git = git_folder(project);
+    let git = git_folder(project)?;
     let is_detached = !read_text(&git.join("HEAD")).ok()?.starts_with("ref:");
     let running = OPERATIONS.into_iter().find(|(file, _)| git.join(file).exists());
     running.map(|(_, words)| words).or(is_detached.then_some("HEAD is detached"))
-}
-
-fn git_folder(project: &Path) -> PathBuf {
-    let git = project.join(".git");
-    let linked =
-        read_text(&git).ok().and_then(|link| Some(project.join(link.strip_prefix("gitdir:")?.trim())));
-    linked.unwrap_or(git)
 }

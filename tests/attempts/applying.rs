@@ -170,12 +170,11 @@ fn after_a_kill_the_workspace_is_as_before_or_has_the_whole_winner() {
         }
         stage.run(["undo"]).success();
         assert_eq!(count("5\n"), FILES);
-        // The next start clears the copies away, beside its own work.
-        let release = stage.hold(Reply::text("Hello."));
-        let mut next =
-            stage.command(["-q", "-n", "Hello."]).stdout(std::process::Stdio::null()).spawn().unwrap();
-        wait_until(|| copies(&stage) == 0);
-        release();
-        assert!(next.wait().unwrap().success());
+        // A later start clears the copies away, once the killed run's workers have let go of them.
+        wait_until(|| {
+            stage.service().respond(|_| Reply::text("Hello."));
+            stage.run(["-q", "-n", "Hello."]).success();
+            copies(&stage) == 0
+        });
     }
 }

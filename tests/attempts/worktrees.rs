@@ -39,6 +39,33 @@ fn a_run_in_a_worktree_is_kept_resumed_and_applied() {
 }
 
 #[test]
+fn the_users_checkouts_and_builds_do_not_reach_a_worktree() {
+    for stage in stages() {
+        shell(
+            &stage,
+            "echo target > .gitignore; echo one > a; echo one > gone; mkdir target; seq 99999 > target/big",
+        );
+        stage.git_commit();
+        stage.script([bash("echo mine > b; echo mine > target/big")]);
+        stage.run(["-y", "--worktree", "fix", "-n", "Start."]).success();
+        assert!(text(&stage, "target/big").ends_with("99999\n"));
+        shell(
+            &stage,
+            "git checkout -qb other; echo two > a; echo two > new; git rm -q gone; git add -A; git commit -qm two",
+        );
+        shell(&stage, "git gc -q; echo built > target/later");
+        stage.script([bash(
+            "cat a gone; ls . target; git status --short; git log --oneline | wc -l; git branch --list other",
+        )]);
+        stage.run(["-y", "--worktree", "fix", "-n", "Look."]).success();
+        let seen = Vec::from_iter(stage.last_result().split_whitespace().map(String::from)).join(" ");
+        assert_eq!(seen, "one one .: a b gone target target: big ?? b 1");
+        stage.run(["-n", "/worktree apply fix"]).success();
+        assert_eq!([text(&stage, "a"), text(&stage, "b")], ["two\n", "mine\n"]);
+    }
+}
+
+#[test]
 fn a_worktree_has_one_user_at_a_time_and_its_work_is_named_after_a_kill() {
     let stage = stage();
     stage.script([bash("touch a"), Reply::text("Never said.").stall_after(0)]);

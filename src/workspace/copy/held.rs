@@ -6,11 +6,11 @@ use std::path::Path;
 
 use tokio::process::Command;
 
-#[cfg(target_os = "linux")]
-use super::overlay;
 use super::{INSIDE, PrivateCopy, Purpose, RECORD};
+#[cfg(target_os = "linux")]
+use super::{overlay, snapshot};
 use crate::protocol::error::{Context, Result};
-use crate::protocol::text;
+use crate::protocol::{Text, text};
 use crate::workspace::watch::{self, Kind, Stamp};
 
 /// A copy that no other process can use or remove.
@@ -72,7 +72,12 @@ impl Held {
     }
 
     /// From now on it is the user's own, whatever it was made for.
-    pub fn take_over(&mut self) -> Result<()> {
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn take_over(&mut self, say: &dyn Fn(Text)) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if self.copy.is_overlay && snapshot::under(&self.copy, 0).is_none() {
+            snapshot::take(&self.copy, say, &Default::default())?;
+        }
         self.copy.purpose = Purpose::User;
         self.copy.save()
     }

@@ -8,6 +8,8 @@ mod held;
 mod overlay;
 mod plain;
 mod python;
+#[cfg(target_os = "linux")]
+mod snapshot;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -21,7 +23,7 @@ pub use self::held::{Held, clear};
 use super::watch::{self, Nanos, Stamp};
 use crate::protocol::error::{Context, Result, bail, ensure};
 use crate::protocol::{Text, text};
-use crate::settings::{Dirs, real};
+use crate::settings::{Dirs, common_git_folder, git_folder, real};
 
 const VERSION: u32 = 1;
 const RECORD: &str = "copy.json";
@@ -161,6 +163,9 @@ impl PrivateCopy {
         #[cfg(target_os = "linux")]
         if !store.starts_with(&self.project) {
             self.is_overlay = overlay::prepare(self);
+            if self.is_overlay && self.purpose == Purpose::User {
+                self.created = snapshot::take(self, say, cancel)?;
+            }
         }
         if !self.is_overlay {
             plain::fill(self, store, say, cancel)?;
@@ -288,18 +293,7 @@ pub fn of_conversation(dirs: &Dirs, id: &str) -> Option<String> {
 }
 
 fn git_data_elsewhere(project: &Path) -> Option<PathBuf> {
-    let own = git_folder(project)?;
-    let common =
-        real(&own.join(fs::read_to_string(own.join("commondir")).unwrap_or_default().trim())).ok()?;
+    let (own, common) = (git_folder(project)?, common_git_folder(project)?);
     (common.join("objects").is_dir() && own.starts_with(&common) && !common.starts_with(project))
         .then_some(common)
-}
-
-/// Where the project's `HEAD` and index are.
-pub fn git_folder(project: &Path) -> Option<PathBuf> {
-    let link = project.join(".git");
-    match link.is_file() {
-        true => real(&project.join(fs::read_to_string(link).ok()?.strip_prefix("gitdir:")?.trim())).ok(),
-        false => real(&link).ok(),
-    }
 }

@@ -12,7 +12,7 @@ use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::{Change, Layer, PrivateCopy, Purpose};
+use super::{Change, Layer, PrivateCopy, Purpose, snapshot};
 use crate::workspace::process::keeper;
 use crate::workspace::watch::{self, Stamp, descendants};
 
@@ -74,9 +74,10 @@ impl View {
                 watch::set_owner(&own, watch::owner(&real));
                 watch::set_mode(&own, Stamp::at(&real)?.mode)?;
             }
+            let lower = snapshot::under(copy, index).unwrap_or(real.clone());
             // Without `volatile`, unmounting waits for the whole disk to be written.
             let mut options = b"userxattr,volatile,index=off".to_vec();
-            for (name, path) in [(",lowerdir=", &real), (",upperdir=", &own), (",workdir=", &work)] {
+            for (name, path) in [(",lowerdir=", &lower), (",upperdir=", &own), (",workdir=", &work)] {
                 options.extend(name.bytes());
                 for byte in path.as_os_str().as_bytes() {
                     options.extend(br",:\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));

@@ -9,9 +9,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Change, Layer, PrivateCopy, git_folder, python};
+use super::{Change, Layer, PrivateCopy, python};
 use crate::protocol::error::{Context, Result, ensure};
 use crate::protocol::{Text, text};
+use crate::settings::git_folder;
 use crate::workspace::parallel::map_in_parallel;
 use crate::workspace::watch::{self, Kind, Stamp};
 
@@ -35,15 +36,7 @@ pub fn fill(copy: &PrivateCopy, store: &Path, say: &dyn Fn(Text), cancel: &Cance
         ));
     }
     folders.iter().try_for_each(|(path, _)| fs::create_dir(copy.inside(path)))?;
-    let copied = map_in_parallel(&files, |(path, stamp)| {
-        (!cancel.is_cancelled()).then(|| match copy_one(copy, path, stamp) {
-            // What has gone meanwhile, or is closed to us, would be so in the project too.
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Ok(()),
-            copied => copied.with_context(|| Text::of(path.display())),
-        })
-    });
-    copied.into_iter().flatten().collect::<Result<()>>()?;
-    ensure!(!cancel.is_cancelled(), "interrupted", "已中断");
+    copy_all(&files, |(path, _)| path, cancel, |(path, stamp)| copy_one(copy, path, stamp))?;
     folders.iter().rev().try_for_each(|(path, stamp)| watch::set_mode(&copy.inside(path), stamp.mode))?;
     point_at_own_repository(copy)?;
     let stamps: Vec<(OsString, Stamp)> =
@@ -51,8 +44,26 @@ pub fn fill(copy: &PrivateCopy, store: &Path, say: &dyn Fn(Text), cancel: &Cance
     Ok(fs::write(copy.folder.join(STAMPS), postcard::to_stdvec(&stamps)?)?)
 }
 
+pub fn copy_all<T: Sync>(
+    files: &[T],
+    path: fn(&T) -> &PathBuf,
+    cancel: &CancellationToken,
+    copy: impl Fn(&T) -> io::Result<()> + Sync,
+) -> Result<()> {
+    let copied = map_in_parallel(files, |file| {
+        (!cancel.is_cancelled()).then(|| match copy(file) {
+            // What has gone meanwhile, or is closed to us, would be so in the project too.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Ok(()),
+            copied => copied.with_context(|| Text::of(path(file).display())),
+        })
+    });
+    copied.into_iter().flatten().collect::<Result<()>>()?;
+    ensure!(!cancel.is_cancelled(), "interrupted", "已中断");
+    Ok(())
+}
+
 /// Parents first.
-fn walk(top: &Path, left_out: &[&Path]) -> io::Result<Vec<(PathBuf, Stamp)>> {
+pub fn walk(top: &Path, left_out: &[&Path]) -> io::Result<Vec<(PathBuf, Stamp)>> {
     let (mut found, mut folders) = (Vec::new(), vec![top.to_owned()]);
     while let Some(folder) = folders.pop() {
         let listing = match watch::list(&folder, None) {
@@ -78,8 +89,12 @@ fn copy_one(copy: &PrivateCopy, path: &Path, stamp: &Stamp) -> io::Result<()> {
     // This clones where it can.
     fs::copy(path, &own)?;
     python::repoint(&own, stamp, &copy.project, &copy.root())?;
-    // Build tools go by the time.
-    let file = File::options().write(true).open(&own).or_else(|_| File::open(&own))?;
+    keep_time(&own, stamp)
+}
+
+/// Build tools go by the time.
+pub fn keep_time(own: &Path, stamp: &Stamp) -> io::Result<()> {
+    let file = File::options().write(true).open(own).or_else(|_| File::open(own))?;
     file.set_modified(UNIX_EPOCH + Duration::from_nanos(stamp.modified.unsigned_abs()))
 }
 

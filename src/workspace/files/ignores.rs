@@ -55,11 +55,8 @@ impl RuleFiles {
     pub fn read(folder: &Path, global: &str) -> Self {
         let text = |path: PathBuf| rule_text(&path).unwrap_or_default();
         let exclude = folder.join(".git").exists().then(|| {
-            // In a linked worktree or a submodule, `.git` is a file that names the real folder.
-            let pointer = text(folder.join(".git"));
-            let git = folder.join(pointer.strip_prefix("gitdir:").map_or(".git", str::trim));
-            let common = git.join(text(git.join("commondir")).trim());
-            format!("{global}\n{}", text(common.join("info/exclude")))
+            let own = crate::settings::common_git_folder(folder).map(|git| text(git.join("info/exclude")));
+            format!("{global}\n{}", own.unwrap_or_default())
         });
         Self { exclude, gitignore: text(folder.join(".gitignore")), ignore: text(folder.join(".ignore")) }
     }
