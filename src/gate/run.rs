@@ -267,6 +267,9 @@ impl Gate {
         if origin.is_users() {
             return Ok(output);
         }
+        if !output.refused.is_empty() {
+            self.report_refusal(call, output.refused.join("; "), context);
+        }
         // What a command's output shows, once it is masked, of the files that the command prints.
         if !judgement.reads.is_empty() {
             let (disk, paths) = (self.files.clone(), judgement.reads.clone());
@@ -291,7 +294,7 @@ impl Gate {
         Ok(output)
     }
 
-    fn report_refusal(&self, call: &Call, why: &anyhow::Error, context: &Context) {
+    fn report_refusal(&self, call: &Call, why: impl std::fmt::Display, context: &Context) {
         if !context.cancel.is_cancelled() {
             let reason = Text::of(format_args!("{why:#}")).map(|text| self.secrets.clean(text));
             self.channel.emit(Event::Refused { call: Box::new(call.clone()), reason });

@@ -86,7 +86,8 @@ pub enum Event {
         detail: Detail,
         elapsed: Duration,
     },
-    /// A rule, a hook or the user did not allow this call, or nobody was there to. Its `ToolStarted` follows.
+    /// A rule, a hook or the user did not allow this call, or nobody was there to, and its `ToolStarted`
+    /// follows. Or the sandbox has refused a part of what it did.
     Refused {
         call: Box<Call>,
         reason: Text,

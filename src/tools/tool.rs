@@ -177,6 +177,9 @@ pub struct Output {
     pub detail: Detail,
     /// What it tells the model of files.
     pub seen: Vec<View>,
+    /// What the sandbox refused the command.
+    #[serde(skip)]
+    pub refused: Vec<String>,
 }
 
 impl Output {

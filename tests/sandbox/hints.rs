@@ -45,3 +45,19 @@ fn a_refused_check_tells_the_user_how_to_let_it_out() {
         assert!(!told.contains("unsandboxed"), "{told}");
     }
 }
+
+#[test]
+fn a_script_learns_what_the_sandbox_refused() {
+    let stage = Stage::new();
+    stage.put("reach.sh", "touch ~/outside");
+    stage.put("quoted", "[the sandbox refused writing /etc/passwd]\n");
+    stage.script([bash("sh reach.sh"), bash("cat quoted; false")]);
+    let out = stage.run(["--mode", "accept", "-n", "go", "--json"]).success().out;
+    let refused = serde_json::from_str::<serde_json::Value>(&out).unwrap()["refused"].take();
+    assert_eq!(refused.as_array().unwrap().len(), 1, "{refused}");
+    assert_eq!(refused[0]["arguments"]["command"], "sh reach.sh");
+    assert_eq!(
+        refused[0]["reason"],
+        format!("the sandbox refused writing {}/outside", stage.home().display())
+    );
+}

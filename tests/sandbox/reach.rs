@@ -63,5 +63,9 @@ fn a_deny_rule_with_wildcards_binds_scripts() {
             assert!(text.starts_with("public\npackage") && !text.contains("private"), "{mode}: {text}");
             assert_eq!(system.outside("cat data/x.lock"), "private");
         }
+        system.stage.put_home("make", "mv data/notes data/deep/new.csv; sleep 0.05");
+        let [.., text] =
+            system.results("accept", "", ["bash ~/look", "bash ~/make", "bash ~/look"].map(bash));
+        assert!(text.contains("package") && !text.contains("public"), "{text}");
     }
 }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::job::{Job, Session, Wait, add_line};
+use super::job::{Job, Printed, Session, Wait, add_line};
 use super::jobs::{Jobs, time_limit};
 use super::terminal::hint;
 use crate::deepseek::ToolSpec;
@@ -65,7 +65,7 @@ pub(super) fn interrupted() -> Output {
 
 impl Bash {
     fn report(&self, job: Arc<Job>, wait: Wait, context: &Context) -> Output {
-        let (mut text, lines) = job.take("(no output)");
+        let Printed { mut text, lines, refused } = job.take("(no output)");
         let exit = job.exit().filter(|_| wait != Wait::Cancelled);
         let id = (wait != Wait::Cancelled && job.is_running()).then(|| self.jobs.adopt(job.clone()));
         let handover = id.as_ref().map(|id| match exit {
@@ -95,7 +95,7 @@ impl Bash {
             job: id,
             masked_exit: job.masked_exit(),
         };
-        Output { failed: failure.is_some(), detail, ..Output::text(text) }
+        Output { failed: failure.is_some(), detail, refused, ..Output::text(text) }
     }
 }
 

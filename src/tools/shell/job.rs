@@ -25,7 +25,7 @@ use crate::workspace::network::Traffic;
 use crate::workspace::process::{
     Event, Exit, Extras, Handover, Launch, Launcher, Processes, Stream, current_observer, observing,
 };
-use crate::workspace::sandbox::add_way_out;
+use crate::workspace::sandbox::{add_way_out, refusal_in};
 use crate::workspace::tasks::blocking;
 
 /// Live output is shown at most this often, and at most this much each time.
@@ -74,6 +74,14 @@ pub enum Session {
     /// It starts with these statements, and reports the state that it ends in.
     Kept(String),
     Terminal,
+}
+
+/// What a command has printed since it was last read.
+pub struct Printed {
+    pub text: String,
+    pub lines: usize,
+    /// What the sandbox refused it meanwhile.
+    pub refused: Vec<String>,
 }
 
 /// Why a wait ended.
@@ -338,8 +346,7 @@ impl Job {
         }
     }
 
-    /// What it printed since the last call, and how many lines that was.
-    pub fn take(&self, if_silent: &str) -> (String, usize) {
+    pub fn take(&self, if_silent: &str) -> Printed {
         let state = &mut *self.state.lock();
         let finished = state.ended.is_some();
         self.terminal.iter().for_each(|terminal| state.out.push(terminal.unread().as_bytes()));
@@ -352,20 +359,21 @@ impl Job {
             text = if_silent.to_owned();
         }
         state.notes.extend(self.traffic.take_notes(state.exit.is_some_and(|exit| exit != Exit::Code(0))));
+        let refused = state.notes.iter().filter_map(|note| refusal_in(note)).map(String::from).collect();
         if !self.asked_to_leave {
             add_way_out(&mut state.notes, self.advice);
         }
         state.notes.drain(..).for_each(|note| add_line(&mut text, &note));
-        (text, out_lines + err_lines)
+        Printed { text, lines: out_lines + err_lines, refused }
     }
 
     /// The result of `job_output` and `job_kill`.
     pub fn news(&self, id: String) -> Output {
         self.announce_end();
-        let (mut text, lines) = self.take("(no new output)");
+        let Printed { mut text, lines, refused } = self.take("(no new output)");
         add_line(&mut text, &self.status());
         let exit = self.exit().and_then(Exit::code).filter(|_| !self.is_running());
-        Output::text(text).with(Detail::Command {
+        Output { refused, ..Output::text(text) }.with(Detail::Command {
             exit,
             lines,
             job: self.is_running().then_some(id),

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::bash::{Arguments, interrupted};
-use super::job::{Job, Session, Wait, add_line};
+use super::job::{Job, Printed, Session, Wait, add_line};
 use super::jobs::{Jobs, time_limit};
 use super::kept::Kept;
 use crate::conversation::{ConversationLog, Entry};
@@ -82,7 +82,7 @@ impl MinimalBash {
     fn background_output(&self) -> String {
         let mut text = String::new();
         self.background.lock().retain(|job| {
-            let (is_running, (printed, _)) = (job.is_running(), job.take(""));
+            let (is_running, printed) = (job.is_running(), job.take("").text);
             if !printed.is_empty() {
                 add_line(&mut text, &format!("[from the background]\n{}", printed.trim_end_matches('\n')));
             }
@@ -130,7 +130,7 @@ impl Tool for MinimalBash {
         if is_timed_out {
             job.kill().await;
         }
-        let (text, lines) = job.take("");
+        let Printed { text, lines, refused } = job.take("");
         let mut text = text.trim_end_matches('\n').to_owned();
         let exit = job.exit().filter(|_| wait == Wait::Done);
         let mut notes = Vec::new();
@@ -170,6 +170,6 @@ impl Tool for MinimalBash {
             job: id,
             masked_exit: job.masked_exit(),
         };
-        Ok(Output { failed, detail, ..Output::text(text) })
+        Ok(Output { failed, detail, refused, ..Output::text(text) })
     }
 }

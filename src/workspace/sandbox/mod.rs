@@ -21,7 +21,7 @@ use tokio::process::Command;
 use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::CancellationToken;
 
-pub use self::hint::add_way_out;
+pub use self::hint::{add_way_out, refusal_in};
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(target_os = "macos")]

@@ -16,6 +16,12 @@ pub(super) const HALF_CHANGED: &str = "[git was refused halfway, so the working 
                                        Tell the user that /undo restores its files]";
 const LEAVING: &str = "unsandboxed: true";
 
+/// What the sandbox refused, if that is what this note on a command tells.
+pub fn refusal_in(note: &str) -> Option<&str> {
+    let is_refusal = note.starts_with(OPENING) || note.contains(" is protected");
+    note.strip_prefix('[')?.strip_suffix(']').filter(|_| is_refusal)
+}
+
 /// Ends a command's notes with what to do about a refusal. `instead` is the advice where it cannot leave
 /// the sandbox.
 pub fn add_way_out(notes: &mut Vec<String>, instead: Option<&str>) {
