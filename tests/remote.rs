@@ -327,6 +327,14 @@ fn the_sandboxs_secrets_are_masked_and_its_files_can_be_mentioned() {
 }
 
 #[test]
+fn a_secret_file_deep_in_the_sandbox_is_masked_without_being_named() {
+    let stage = docker();
+    stage.put(far(&stage).join("a/b/c/d/e/.env"), "TOKEN=a1b2c3d4e5f6\n");
+    let [shown] = attached(&stage, &["-y"], [bash("find . -type f -exec cat {} +")]);
+    assert!(shown.contains("TOKEN=[masked:TOKEN]") && !shown.contains("a1b2"), "{shown}");
+}
+
+#[test]
 fn spilled_output_can_be_read_by_tool_and_by_command() {
     let stage = docker();
     stage.service().respond(|request| {

@@ -53,6 +53,7 @@ impl RemoteWorkspace {
         let readable = rules.readable.iter().chain(&rules.writable).filter(is_local).cloned().collect();
         let kept = LocalFolders { readable, writable: rules.writable.clone(), project: project.clone() };
         let view = Arc::new(View { remote: remote.clone(), known: Mutex::default() });
+        secrets.stop_searching();
         rules.move_to(settings, view.clone(), &remote.root, &remote.home);
         Self {
             files: Arc::new(RemoteFiles::new(remote.clone(), kept)),

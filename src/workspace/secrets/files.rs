@@ -36,6 +36,8 @@ pub struct SecretFiles {
     looked_deep: Option<Instant>,
     has_searched_history: bool,
     searched: Option<Instant>,
+    /// The workspace is too large to search, or on another machine.
+    pub may_miss_some: bool,
 }
 
 impl SecretFiles {
@@ -55,6 +57,7 @@ impl SecretFiles {
             looked_deep: None,
             has_searched_history: false,
             searched: None,
+            may_miss_some: false,
         }
     }
 
@@ -106,7 +109,8 @@ impl SecretFiles {
 
     /// The folder to `search`, unless that was just done.
     pub fn due_for_search(&self) -> Option<PathBuf> {
-        self.searched.is_none_or(|at| at.elapsed() > PATIENCE).then(|| self.project.clone())
+        (!self.may_miss_some && self.searched.is_none_or(|at| at.elapsed() > PATIENCE))
+            .then(|| self.project.clone())
     }
 
     pub fn watch(&mut self, found: Vec<PathBuf>) {
@@ -162,17 +166,16 @@ impl SecretFiles {
     }
 }
 
-/// Every such file below `root`, however deep. Blocks.
-pub fn search(root: &Path) -> Vec<PathBuf> {
+/// Such files below `root`, however deep, and whether that is all of them. Blocks.
+pub fn search(root: &Path) -> (Vec<PathBuf>, bool) {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.standard_filters(false).filter_entry(|entry| {
         ![".git", ".venv"].iter().chain(&SKIPPED).any(|name| entry.file_name() == *name)
     });
-    let entries = walk.build().flatten().take(MAX_ENTRIES);
-    entries
-        .filter(|entry| holds_secrets(&entry.file_name().to_string_lossy()))
-        .map(|it| it.into_path())
-        .collect()
+    let mut entries = walk.build().flatten();
+    let found =
+        entries.by_ref().take(MAX_ENTRIES).filter(|it| holds_secrets(&it.file_name().to_string_lossy()));
+    (found.map(|entry| entry.into_path()).collect(), entries.next().is_none())
 }
 
 pub fn holds_secrets(name: &str) -> bool {

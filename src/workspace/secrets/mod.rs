@@ -121,18 +121,39 @@ impl Secrets {
         replace(text, found)
     }
 
-    /// Call before `mask`. If a line looks like one of a file of secrets, the whole workspace is searched for it.
+    /// Call before `mask`. If a line looks like one of a file of secrets, the whole workspace is searched for
+    /// that file. Where that cannot be done, the line is taken for what it looks like.
     pub async fn trace(&self, text: &str) {
-        let Some(root) = self.known.lock().files.due_for_search() else { return };
-        if text.lines().any(values::looks_secret) {
-            let found = tokio::task::spawn_blocking(move || files::search(&root)).await.unwrap_or_default();
-            self.known.lock().files.watch(found);
+        if !text.lines().any(values::looks_secret) {
+            return;
         }
+        let due = self.known.lock().files.due_for_search();
+        if let Some(root) = due {
+            let (found, is_all) =
+                tokio::task::spawn_blocking(move || files::search(&root)).await.unwrap_or_default();
+            let files = &mut self.known.lock().files;
+            files.watch(found);
+            files.may_miss_some |= !is_all;
+        }
+        let Known { files, values, .. } = &mut *self.known.lock();
+        if files.may_miss_some {
+            text.lines()
+                .filter_map(values::assigned_secret)
+                .for_each(|(name, secret)| values.add(name, secret));
+        }
+    }
+
+    /// The workspace is on another machine, where only the files near its top are looked at.
+    pub fn stop_searching(&self) {
+        self.known.lock().files.may_miss_some = true;
     }
 
     /// Call before `mask`, with what git printed. It may show a line of a deleted file without the file's name.
     pub async fn trace_history(&self, text: &str) {
-        if !text.lines().any(|line| values::assigns_secret(line.trim_start_matches(['+', '-', '|', ' ']))) {
+        if !text
+            .lines()
+            .any(|line| values::assigned_secret(line.trim_start_matches(['+', '-', '|', ' '])).is_some())
+        {
             return;
         }
         let Some(top) = self.known.lock().files.history_to_search() else { return };

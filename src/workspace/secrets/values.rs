@@ -62,14 +62,13 @@ pub fn looks_secret(line: &str) -> bool {
     let end = line.rsplit([':', '-']).next().unwrap_or(line);
     // A bare hash is more likely a commit.
     let is_hash = end.len() == line.len() && end.bytes().all(|byte| byte.is_ascii_hexdigit());
-    assigns_secret(line) || (end.len() >= 32 && is_base64(end) && is_random(end) && !is_hash)
+    assigned_secret(line).is_some() || (end.len() >= 32 && is_base64(end) && is_random(end) && !is_hash)
 }
 
-pub fn assigns_secret(line: &str) -> bool {
-    assignment(line).is_some_and(|(name, value)| {
-        (!name.contains(|c: char| c.is_ascii_lowercase()) || name.starts_with('_'))
-            && secret_part(name, unquoted(value.trim())).is_some()
-    })
+pub fn assigned_secret(line: &str) -> Option<(&str, Secret<'_>)> {
+    let is_setting = |name: &str| !name.contains(|c: char| c.is_ascii_lowercase()) || name.starts_with('_');
+    let (name, value) = assignment(line).filter(|(name, _)| is_setting(name))?;
+    Some((name, secret_part(name, unquoted(value.trim()))?))
 }
 
 /// Whatever leads up to the name is passed over: `export`, a registry, or a path and line number.
