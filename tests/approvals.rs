@@ -176,10 +176,10 @@ fn each_rule_is_its_own_choice_and_the_models_reason_is_shown() {
     let labels = asked[0]["options"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
     let expected = [
         "Allow",
-        "Allow Bash(sh One.sh:*) for this conversation",
         "Always allow Bash(sh One.sh:*)",
-        "Allow Bash(sh two.sh:*) for this conversation",
+        "Allow Bash(sh One.sh:*) for this conversation",
         "Always allow Bash(sh two.sh:*)",
+        "Allow Bash(sh two.sh:*) for this conversation",
         "Refuse",
     ];
     assert_eq!(Vec::from_iter(labels), expected);

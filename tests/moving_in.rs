@@ -50,6 +50,22 @@ fn the_sandboxs_deny_lists_hold_as_rules() {
 }
 
 #[test]
+fn a_denied_domain_is_closed_to_scripts_even_under_yes() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    for (denied, expected) in [(json!([]), "reached"), (json!(["localhost"]), "refused")] {
+        let stage = Stage::new();
+        let port = listener.local_addr().unwrap().port();
+        stage.put("dial.sh", format!("exec 3<>/dev/tcp/127.0.0.1/{port} && echo reached"));
+        claude(&stage, json!({"sandbox": {"network": {"deniedDomains": denied}}}));
+        assert_holds(
+            &result_of(&stage, &["-y"], "bash", json!({"command": "bash dial.sh"})),
+            &[expected],
+            &[],
+        );
+    }
+}
+
+#[test]
 fn the_mode_is_narrowed_as_claude_codes_settings_say() {
     let stage = Stage::new();
     claude(

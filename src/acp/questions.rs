@@ -64,13 +64,14 @@ async fn approve(
     let mut offers = vec![("allow".to_owned(), "Allow".to_owned(), Answer::Allow)];
     for (index, rule) in always.iter().enumerate() {
         let id = |kind: &str| if index == 0 { kind.to_owned() } else { format!("{kind}-{}", index + 1) };
+        // First, since a client that goes by the kind takes the first of each.
         offers.extend([
+            (id("always"), format!("Always allow {rule}"), Answer::AlwaysRule(index)),
             (
                 id("conversation"),
                 format!("Allow {rule} for this conversation"),
                 Answer::ConversationRule(index),
             ),
-            (id("always"), format!("Always allow {rule}"), Answer::AlwaysRule(index)),
         ]);
     }
     let options = offers.iter().map(|(id, label, answer)| {

@@ -100,8 +100,11 @@ impl Judge {
     }
 
     pub fn may_search(&self, path: &Path) -> bool {
-        // To the conversation's rules, a worktree is a part of our own secret store.
-        let rules = if path.starts_with(&self.root) { self.rules() } else { self.policy.rules() };
+        let mut rules = self.policy.rules();
+        // To the conversation's rules, a private copy is a part of our own secret store.
+        if rules.root != self.root && path.starts_with(&self.root) {
+            rules = self.rules();
+        }
         self.restrictions.may_search(path, &self.root, &rules)
     }
 

@@ -116,7 +116,7 @@ impl ClaudeCode {
             }
         }
         deny.extend(list("sandbox.filesystem.denyWrite", ("Edit(", ")"))?);
-        deny.extend(list("sandbox.network.deniedDomains", ("WebFetch(domain:", ")"))?);
+        deny.extend(list("sandbox.network.deniedDomains", ("Network(", ")"))?);
 
         match document.get(&["permissions", "defaultMode"]).and_then(Value::as_str) {
             Some("plan") => {

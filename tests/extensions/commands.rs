@@ -34,6 +34,7 @@ fn a_command_is_named_by_its_folders_and_by_less_where_that_is_clear() {
 fn arguments_are_numbered_and_named_and_none_is_lost() {
     for (file, arguments, expected) in [
         ("From $0 to $1, not $2 or \\$0.", "a 'b c'", "From a to b c, not $2 or $0.\n</skill>"),
+        ("Run `awk -F, '{print $0, $1}' $0`.", "a.log b", "Run `awk -F, '{print $0, $1}' a.log`."),
         ("$ARGUMENTS[1]<$ARGUMENTS[0]$ARGUMENTS[7]", "a $1", "$1<a\n</skill>"),
         ("Fix $ARGUMENTS.", "$ARGUMENTS[0] it's", "Fix $ARGUMENTS[0] it's.\n</skill>"),
         ("Review $1 as $2.", "#12 C:\\src", "Review #12 as C:\\src.\n</skill>"),

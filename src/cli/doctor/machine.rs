@@ -54,7 +54,7 @@ fn sandbox() -> Check {
         None => Check::warn(
             "sandbox",
             "nothing can confine commands here, so the modes accept and auto ask about them",
-            "`/docs shell` says what each system needs. On Windows, WSL 2 has one.",
+            "`/docs sandbox` says what each system needs. On Windows, WSL 2 has one.",
         ),
     }
 }

@@ -52,7 +52,8 @@ impl Template<'_> {
         let has_zero = body.contains("$ARGUMENTS[")
             || PLACEHOLDER
                 .captures_iter(body)
-                .any(|found| found.get(4).is_some_and(|it| number(it.as_str()) == Some((0, 1))));
+                .filter_map(|found| found.get(4))
+                .any(|word| number(word.as_str()) == Some((0, 1)) && !is_in_awk(&body[..word.start()]));
         let used = vec![false; words.len()];
         let mut filler = Filler { template: self, arguments, words, used, has_zero, in_fence: false };
         let (mut pieces, mut done) = (Vec::new(), 0);
@@ -105,6 +106,7 @@ impl Filler<'_> {
                     continue;
                 }
                 (_, Some(index), _) => (Some(index.as_str().parse().unwrap_or(usize::MAX)), whole.end()),
+                (.., Some(word)) if number(word.as_str()).is_some() && is_in_awk(&filled) => continue,
                 (.., Some(word)) => match self.meaning(word.as_str(), in_code) {
                     Some((taken, length)) => (taken, word.start() + length),
                     None if slashes == 1
@@ -189,6 +191,12 @@ fn number(word: &str) -> Option<(usize, usize)> {
         || rest.strip_prefix(['.', ',']).is_some_and(|cents| cents.starts_with(|c: char| c.is_ascii_digit()));
     let length = word.len() - rest.len();
     Some((word[..length].parse().ok().filter(|_| !is_price)?, length))
+}
+
+/// Whether this ends inside a program for awk, to which `$0` and `$1` mean its own fields.
+fn is_in_awk(before: &str) -> bool {
+    let line = before.rsplit('\n').next().unwrap_or(before);
+    line.rsplit_once("awk ").is_some_and(|(_, rest)| open_quote(rest) == Some('\''))
 }
 
 /// The quotation mark that is open at the end of a shell script.

@@ -137,6 +137,9 @@ fn a_condition_matches_what_a_deny_rule_would() {
         ("Bash(git push *)", bash("A=1 env git -C . push"), true),
         ("Bash(git push *)", bash("echo git push"), false),
         ("WebFetch(domain:127.0.0.1)", fetch, true),
+        ("Bash(*prod.cfg*)", bash("echo a >> prod.cfg"), true),
+        ("Bash(cat >*)", bash("cd . && cat > b"), true),
+        ("Bash(* > *)", bash("echo a"), false),
         ("Skill(deploy)", Reply::call("skill", json!({"name": "deploy"})), true),
     ] {
         let stage = stage_of("PreToolUse", json!([{"command": "echo guarded >&2; exit 2", "if": rule}]));
