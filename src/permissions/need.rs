@@ -179,7 +179,9 @@ impl<'a> Need<'a> {
             Some(text!(", and with it the whole workspace", "，连同整个工作区"))
         } else if rules.is_secret(&real, true) || has_secret_name(path, rules.disk()) {
             Some(text!(", which holds secrets", "，其中含有机密"))
-        } else if zone != Zone::Granted && (rules.is_protected(&real) || rules.is_protected(path)) {
+        } else if zone != Zone::Granted
+            && (rules.is_protected(&real) || path != real && rules.is_protected(path))
+        {
             Some(text!(", which can make code run later", "，可能使代码在之后被执行"))
         } else {
             None
@@ -258,6 +260,9 @@ impl Rules {
     }
 
     pub(super) fn is_secret(&self, real: &Path, changing: bool) -> bool {
+        if self.places.is_ordinary(real) {
+            return has_secret_name(real, self.disk());
+        }
         let [config, deepagents] = &self.places.ours;
         let is_ours = || {
             self.is_in(real, config)

@@ -181,6 +181,8 @@ pub struct Places {
     pub programs: Vec<PathBuf>,
     /// Credentials that are not at their usual place in the home folder.
     elsewhere: Vec<PathBuf>,
+    /// The project and a separator, if no credential or folder of ours is in it or around it.
+    ordinary: Option<PathBuf>,
 }
 
 impl Places {
@@ -193,7 +195,8 @@ impl Places {
         temp.retain(|dir| dir.is_absolute());
         temp.dedup();
         let search_path = settings.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-        Self {
+        let mut places = Self {
+            ordinary: None,
             home: resolve(&dirs.home),
             cwd: dirs.cwd.clone(),
             added: added.collect(),
@@ -207,7 +210,29 @@ impl Places {
                 .iter()
                 .map(|script| resolve(&dirs.project.join(script)))
                 .collect(),
-        }
+        };
+        places.ordinary = places.are_apart_from(&dirs.project).then(|| dirs.project.join(""));
+        places
+    }
+
+    fn are_apart_from(&self, folder: &Path) -> bool {
+        let may_hold_one = |rest: &Path| {
+            let mut names = CREDENTIALS_IN_HOME.iter().chain(&CREDENTIALS_ON_WINDOWS);
+            names.any(|name| begins_with(rest, name.split('/').next().unwrap_or(name)))
+        };
+        let proc = PathBuf::from("/proc");
+        let mut others = self.elsewhere.iter().chain(&self.ours).chain([&self.private, &proc]);
+        !self.home.starts_with(folder)
+            && !folder.strip_prefix(&self.home).is_ok_and(may_hold_one)
+            && others.all(|other| !other.starts_with(folder) && !folder.starts_with(other))
+    }
+
+    /// Whether only its name could make this path a secret. A search asks for every file, so it compares bytes.
+    pub fn is_ordinary(&self, path: &Path) -> bool {
+        let starts = |top: &PathBuf| {
+            path.as_os_str().as_encoded_bytes().starts_with(top.as_os_str().as_encoded_bytes())
+        };
+        self.ordinary.as_ref().is_some_and(starts)
     }
 
     /// On another machine, where no hook or server of ours runs.
@@ -227,6 +252,7 @@ impl Places {
             scripts: Vec::new(),
             programs: Vec::new(),
             elsewhere: Vec::new(),
+            ordinary: None,
         }
     }
 

@@ -51,6 +51,7 @@ pub struct Rules {
     pub git: super::GitQueries,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) places: Arc<Places>,
+    pub(super) listings: Arc<super::wildcards::Listings>,
     pub(super) allow: Arc<Vec<Rule>>,
     pub(super) ask: Arc<Vec<Rule>>,
     pub(super) deny: Arc<Vec<Rule>>,
@@ -102,6 +103,7 @@ impl Rules {
             git: super::GitQueries::default(),
             disk: Arc::new(Local),
             places: Arc::new(Places::new(settings)),
+            listings: Arc::default(),
             allow: parse(&permissions.allow, &[])?,
             ask: parse(&permissions.ask, &claude_code.ask)?,
             deny: parse(&permissions.deny, &claude_code.deny)?,
@@ -138,11 +140,21 @@ impl Rules {
         Rule::parse(rule, "").map(drop)
     }
 
-    /// Whether `rule` would stop this call as a deny rule, for which doubt counts as yes.
+    /// Whether `rule` would stop this call as a deny rule, for which doubt counts as yes, or fits a command as
+    /// it is written, with its redirections.
     pub fn could_match(&self, rule: &str, tool: &str, action: &Action) -> Result<bool> {
         let deny = Arc::new(vec![Rule::parse(rule, "")?]);
         let rules = Self { deny, searches_count: true, ..self.without_rules() };
-        Ok(judge(tool, action, &rules).verdict == Verdict::Deny)
+        let fits_as_written =
+            match (action, rules.deny.first().map(|rule| &rule.target), rule.split_once('(')) {
+                (Action::Shell { command, .. }, Some(Target::Command(_)), Some((_, pattern))) => {
+                    let pattern = pattern.trim_end().strip_suffix(')').unwrap_or(pattern);
+                    let texts = command.split(['\n', ';', '&', '|']);
+                    texts.chain([&**command]).any(|text| super::rule::wildcard(pattern, text.trim()))
+                }
+                _ => false,
+            };
+        Ok(fits_as_written || judge(tool, action, &rules).verdict == Verdict::Deny)
     }
 
     /// Whether `rule` would pass this call, or a part of the command, as an allow rule.
@@ -256,7 +268,7 @@ impl Rules {
     pub fn may_search(&self, real: &Path) -> bool {
         let covers = |rule: &Rule| matches!(&rule.target, Target::Read(Some(pattern)) if pattern.matches(real, self, true));
         !self.deny.iter().chain(self.ask.iter()).any(covers)
-            && !real.starts_with(&self.places.private)
+            && (self.places.is_ordinary(real) || !real.starts_with(&self.places.private))
             && (!self.is_secret(real, false)
                 || self.allow.iter().any(|rule| self.names_guarded(rule, real, false)))
     }

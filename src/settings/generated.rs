@@ -16,26 +16,39 @@ const PRODUCTS: &str = "*.pyc *.o *.obj *.a *.so *.dll *.dylib *.exe *.pdb *.d *
                         *.js *.mjs *.cjs *.css *.map *.d.ts *.tsbuildinfo *.cmake .ninja_* .coverage .ds_store";
 
 pub fn is_generated_name(name: &OsStr) -> bool {
-    static PATTERNS: LazyLock<Vec<&str>> = LazyLock::new(|| NAMES.split(' ').collect());
-    is_among(name, &PATTERNS)
+    static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(NAMES));
+    PATTERNS.cover(name)
 }
 
 pub fn is_tool_folder(name: &OsStr) -> bool {
-    static PATTERNS: LazyLock<Vec<&str>> = LazyLock::new(|| TOOL_FOLDERS.split(' ').collect());
-    is_among(name, &PATTERNS)
+    static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(TOOL_FOLDERS));
+    PATTERNS.cover(name)
 }
 
 pub fn is_build_product(name: &OsStr) -> bool {
-    static PATTERNS: LazyLock<Vec<&str>> = LazyLock::new(|| PRODUCTS.split(' ').collect());
-    is_among(name, &PATTERNS)
+    static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(PRODUCTS));
+    PATTERNS.cover(name)
 }
 
-fn is_among(name: &OsStr, patterns: &[&str]) -> bool {
-    let name = name.to_string_lossy().to_lowercase();
-    patterns.iter().any(|pattern| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-        (Some(end), Some(_)) => name.contains(end.trim_end_matches('*')),
-        (Some(end), None) => name.ends_with(end),
-        (None, Some(start)) => name.starts_with(start),
-        (None, None) => name == *pattern,
-    })
+/// Each text with whether anything may come before it, and after it.
+struct Patterns(Vec<(bool, &'static str, bool)>);
+
+impl Patterns {
+    fn of(list: &'static str) -> Self {
+        Self(
+            list.split(' ')
+                .map(|it| (it.starts_with('*'), it.trim_matches('*'), it.ends_with('*')))
+                .collect(),
+        )
+    }
+
+    fn cover(&self, name: &OsStr) -> bool {
+        let name = name.to_string_lossy().to_ascii_lowercase();
+        self.0.iter().any(|pattern| match *pattern {
+            (true, text, true) => name.contains(text),
+            (true, text, false) => name.ends_with(text),
+            (false, text, true) => name.starts_with(text),
+            (false, text, false) => name == text,
+        })
+    }
 }

@@ -23,6 +23,16 @@ pub fn posix_path(path: &Path) -> PathBuf {
 
 /// Resolves symlinks. Windows answers in a form that git and shells refuse, and that equals no other path.
 pub fn real(path: &Path) -> io::Result<PathBuf> {
+    // Most paths are real already. One call proves that, where `canonicalize` makes one for each level.
+    #[cfg(target_os = "linux")]
+    if path.is_absolute() && path.iter().all(|name| name != "..") {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        match openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(_) => return Ok(path.components().collect()),
+            Err(absent @ rustix::io::Errno::NOENT) => return Err(absent.into()),
+            Err(_) => {}
+        }
+    }
     let path = path.canonicalize()?;
     Ok(path.to_str().and_then(without_verbatim_mark).map(PathBuf::from).unwrap_or(path))
 }

@@ -11,7 +11,8 @@ const MAX_BYTES: u64 = 4 << 20;
 /// The file's text with `\n` line ends. A byte-order mark selects UTF-8 or UTF-16.
 pub fn read_text(path: &Path) -> io::Result<String> {
     // Opening a FIFO would block, so look first.
-    if !metadata(path)?.is_file() {
+    let found = metadata(path)?;
+    if !found.is_file() {
         if is_placeholder(path) {
             return Err(io::Error::new(
                 io::ErrorKind::NotFound,
@@ -20,7 +21,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
         }
         return Err(io::Error::other(text!("it is not a regular file", "它不是普通文件")));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(found.len().min(MAX_BYTES) as usize + 1);
     std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(io::Error::other(text!("it is larger than 4 MiB; shorten it", "它超过 4 MiB；请缩短")));
@@ -37,6 +38,10 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 /// A link whose target has moved is a fault: taken for an absent file, it would drop rules and guards unnoticed.
 pub fn metadata(path: &Path) -> io::Result<Metadata> {
+    let own = path.symlink_metadata()?;
+    if !own.is_symlink() {
+        return Ok(own);
+    }
     path.metadata().map_err(|error| match path.read_link() {
         Ok(target) if is_absent(&error) => io::Error::other(text!(
             "it is a link to {}, which does not exist",
