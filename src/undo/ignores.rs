@@ -1,6 +1,7 @@
 //! Which paths the project's ignore files leave out, with or without git, and which of them tools made.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::settings::{is_build_product, is_generated_name, is_tool_folder};
@@ -10,12 +11,17 @@ use crate::workspace::git::Tracked;
 /// Left out unless an ignore file says otherwise: they are large and can be made again.
 const ALWAYS_IGNORED: &str = "node_modules/\n.venv/\n__pycache__/\n";
 
+/// Of the folders that tools fill, these hold what was installed.
+const PACKAGES: [&str; 6] = ["node_modules", ".venv", "venv", "vendor", "Pods", "deps"];
+
 /// Paths are absolute, and under `root`.
 #[derive(Default)]
 pub struct IgnoreCache {
     folders: HashMap<PathBuf, Ignores>,
     global: Option<String>,
     generated: HashSet<PathBuf>,
+    /// Folders on the way to which no name is a tool's. Most writes are in one.
+    plain: HashSet<OsString>,
     /// By repository.
     pub tracked: HashMap<PathBuf, Tracked>,
 }
@@ -58,6 +64,13 @@ impl IgnoreCache {
     /// The outermost path at or above `path` that a tool made: its name or its folder's says so, it is
     /// ignored or tagged as a cache, and git tracks nothing in it.
     pub fn generated<'a>(&mut self, root: &Path, path: &'a Path) -> Option<&'a Path> {
+        let folder = path.parent()?;
+        let is_plain = self.plain.contains(folder.as_os_str())
+            || !folder.strip_prefix(root).ok()?.iter().any(is_generated_name)
+                && self.plain.insert(folder.into());
+        if is_plain && !is_generated_name(path.file_name()?) {
+            return None;
+        }
         let inside: Vec<_> = path.ancestors().take(path.strip_prefix(root).ok()?.iter().count()).collect();
         if let Some(known) = inside.iter().rev().find(|above| self.generated.contains(**above)) {
             return Some(known);
@@ -83,4 +96,8 @@ pub fn may_be_own_work(root: &Path, file: &Path) -> bool {
 
 pub fn is_cache(folder: &Path) -> bool {
     folder.join("CACHEDIR.TAG").exists()
+}
+
+pub fn holds_packages(folder: &Path) -> bool {
+    PACKAGES.iter().any(|name| folder.ends_with(name))
 }

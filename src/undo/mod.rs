@@ -44,6 +44,7 @@ pub use self::uncopied::uncopied;
 pub use self::work::Work;
 use crate::protocol::error::{Context, Result, bail};
 use crate::protocol::{Changed, Doubt, FileDiff, FilePreview, Preview, Restored, Selection, Text, text};
+use crate::workspace::copy;
 use crate::workspace::parallel::map_in_parallel;
 use crate::workspace::process::{Observer, is_asked_to};
 use crate::workspace::watch::Kind;
@@ -143,6 +144,7 @@ impl Undo {
             None => slot.insert(Recorder::open(Project::new(&self.0.store, &self.0.root), &self.0.journal)?),
         };
         let result = work(recorder);
+        recorder.project.store.close_pack();
         self.0.notices.lock().append(&mut recorder.notices);
         result
     }
@@ -183,8 +185,8 @@ impl Undo {
 
     /// Closes the calls whose jobs have ended.
     pub fn settle(&self) -> Result<()> {
-        let recorder = &mut *self.0.recorder.lock();
-        recorder.as_mut().filter(|it| !it.ended_calls().is_empty()).map_or(Ok(()), |it| it.account(false))
+        let has_ended = self.0.recorder.lock().as_ref().is_some_and(|it| !it.ended_calls().is_empty());
+        if has_ended { self.with(|recorder| recorder.account(false)) } else { Ok(()) }
     }
 
     pub fn notices(&self) -> Vec<Text> {
@@ -212,7 +214,7 @@ impl Undo {
     pub fn files(&self, turns: &[u64], only_unknown_writers: bool) -> Vec<PathBuf> {
         let files = self.with(|recorder| {
             recorder.catch_up()?;
-            let records = listed(&recorder.journal, turns).filter(|it| !(it.certain && only_unknown_writers));
+            let records = listed(recorder, turns).filter(|it| !(it.certain && only_unknown_writers));
             let edits = records.map(|record| &record.edit).filter(|edit| !edit.is_of_folder());
             Ok(plan::histories(edits).into_keys().map(|path| recorder.project.shown(path)).collect())
         });
@@ -224,8 +226,8 @@ impl Undo {
     pub fn diffs(&self, turns: &[u64]) -> Result<Vec<FileDiff>> {
         self.with(|recorder| {
             recorder.catch_up()?;
-            let Recorder { project, journal, .. } = recorder;
-            let histories = plan::histories(listed(journal, turns).map(|record| &record.edit));
+            let project = &recorder.project;
+            let histories = plan::histories(listed(recorder, turns).map(|record| &record.edit));
             let diff = |(path, edits): &(&Path, Vec<&Edit>)| {
                 let back = plan::rewind(&project.store, path, edits.last()?.after.clone(), edits).edit;
                 let edit = Edit { before: back.after, after: back.before, ..back };
@@ -318,11 +320,20 @@ impl Undo {
 }
 
 /// The records of these turns that people are shown as changes.
-fn listed<'a>(journal: &'a Journal, turns: &'a [u64]) -> impl Iterator<Item = &'a Record> {
+fn listed<'a>(recorder: &'a Recorder, turns: &'a [u64]) -> impl Iterator<Item = &'a Record> {
+    let Recorder { project, journal, .. } = recorder;
+    // A tool fills its cache before it marks it as one.
+    let is_cached = |record: &Record| {
+        let path = Path::new(&record.edit.path);
+        copy::is_cache(path) && path.ancestors().any(|above| ignores::is_cache(&project.root.join(above)))
+    };
     let is_package = |record: &Record| {
         journal.labels.get(record.call as usize).is_some_and(|it| it == apply::PACKAGES_LABEL)
     };
-    journal.records(turns).map(|(_, record)| record).filter(move |record| !is_package(record))
+    journal
+        .records(turns)
+        .map(|(_, record)| record)
+        .filter(move |record| !is_package(record) && !is_cached(record))
 }
 
 fn plan_undo(recorder: &mut Recorder, turns: &[u64]) -> Result<Vec<Planned>> {
@@ -385,6 +396,7 @@ fn carry_out(
 ) -> Result<Restored> {
     let plan = RestorePlan { journal: recorder.journal.path.clone().into(), edits, purpose };
     let restored = restore::run(&recorder.project, &mut recorder.journal, plan, may_leave, commit);
+    *recorder.project.store.looked.lock() = HashMap::new();
     // The restore stands even if this cannot be journalled yet.
     let _ = recorder.rebase();
     let mut restored = restored?;

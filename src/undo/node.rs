@@ -46,8 +46,13 @@ pub enum Content {
 impl Node {
     /// Copies what is at `path` for a restore, even a file whose mode forbids us to read it.
     pub fn at(store: &Store, path: &Path, likely: &Self) -> Self {
-        let likely = FileState { node: likely.clone(), ..FileState::default() };
-        let FileState { mut node, stamp, .. } = FileState::look(store, path, &likely);
+        let known = store.looked.lock().get(path.as_os_str()).cloned();
+        let likely = known.unwrap_or_else(|| FileState { node: likely.clone(), ..FileState::default() });
+        let state = FileState::look(store, path, &likely);
+        if state.settled && state.node.blob().is_some() && state != likely {
+            store.looked.lock().insert(path.into(), state.clone());
+        }
+        let FileState { mut node, stamp, .. } = state;
         let is_locked = node == Self::Skipped(NoCopy::Unreadable) && stamp.kind == Kind::File;
         if is_locked && stamp.inode != 0 && watch::set_mode(path, stamp.mode | 0o400).is_ok() {
             node = FileState::look(store, path, &likely).node.with_mode(stamp.mode);

@@ -38,12 +38,6 @@ impl Default for Limits {
     }
 }
 
-impl Limits {
-    pub fn copies_anyway(&self, files: usize, bytes: u64) -> bool {
-        files <= self.own_files && bytes <= self.own_bytes
-    }
-}
-
 #[derive(Default)]
 pub struct Project {
     /// With links resolved.

@@ -55,8 +55,8 @@ pub struct OpenCall {
     pub created: HashSet<PathBuf>,
     /// The paths that count as written until it returns.
     pub claimed: Vec<PathBuf>,
-    /// The tools' folders in which it has destroyed something.
-    pub damaged: HashSet<PathBuf>,
+    /// The tools' folders that it has made or destroyed something in, once the journal says so.
+    pub mentioned: HashSet<PathBuf>,
     /// How many files it has had rescued, and their bytes.
     pub rescued: (usize, u64),
     pub writer: Writer,
@@ -145,6 +145,7 @@ impl Recorder {
         (self.room_before, self.room_after, self.ignores) =
             (room.into(), room.into(), IgnoreCache::default());
         self.project.store.check_pack();
+        *self.project.store.looked.lock() = HashMap::new();
         self.account(false)?;
         let Change { turn, label: whole, named, mut deleted, irreversible, writer } = change;
         let label = whole.trim().lines().next().unwrap_or_default();

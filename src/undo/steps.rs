@@ -1,6 +1,6 @@
 //! The changes that a restore makes to the project. Each looks first, so it can be repeated.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
@@ -15,8 +15,8 @@ use crate::workspace::watch::{self, Owner};
 
 /// Always the same name, so that finishing a killed restore also clears it away.
 const TEMPORARY: &str = ".deepcode-undo.tmp";
-/// Neighbours go to one thread, since a folder takes one change at a time.
-const CLEARED_TOGETHER: usize = 64;
+/// From this many files on, a folder that goes is moved away in one piece.
+const MOVED_TOGETHER: usize = 32;
 /// Systems refuse a much longer path, so such a file is kept under a hash of its own.
 const LONGEST_KEPT_PATH: usize = 1_000;
 
@@ -35,20 +35,31 @@ fn changed() -> Text {
     text!("it changed during the restore", "它在恢复期间变了")
 }
 
+fn folder_of(edit: &Edit) -> Option<&Path> {
+    Path::new(&edit.path).parent()
+}
+
 impl<'a> Steps<'a> {
     /// `edits` come parents first. Returns the paths that could not be changed, each with the reason.
     pub fn apply(&self, edits: &[Edit]) -> Failures {
         let (mut others, mut files) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for edit in edits {
             match edit.after {
-                Node::File { .. } => files.entry(Path::new(&edit.path).parent()).or_default().push(edit),
+                Node::File { .. } => files.entry(folder_of(edit)).or_default().push(edit),
                 _ => others.push(edit),
             }
         }
         let mut failed = self.each(&mut edits.iter(), Self::open_folder, &Failures::new());
         let (folders, leaves): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.before.is_folder());
-        let clear = |some: &&[&Edit]| self.each(&mut some.iter().copied(), Self::clear, &failed);
-        let uncleared = map_in_parallel(&Vec::from_iter(leaves.chunks(CLEARED_TOGETHER)), clear);
+        let gone = folders.iter().filter(|edit| edit.after.is_absent());
+        let gone: HashSet<_> = gone.map(|edit| Path::new(&edit.path)).collect();
+        let clear = |all: &&[&Edit]| match folder_of(all[0]).filter(|it| gone.contains(it)) {
+            Some(folder) if self.move_away(folder, all).is_some() => Failures::new(),
+            _ => self.each(&mut all.iter().copied(), Self::clear, &failed),
+        };
+        // Neighbours go to one thread, since a folder takes one change at a time.
+        let neighbours = Vec::from_iter(leaves.chunk_by(|a, b| folder_of(a) == folder_of(b)));
+        let uncleared = map_in_parallel(&neighbours, clear);
         failed.extend(uncleared.into_iter().flatten());
         failed.extend(self.each(&mut folders.into_iter().rev(), Self::clear, &failed));
         failed.extend(self.each(&mut others.into_iter(), Self::create, &failed));
@@ -101,6 +112,20 @@ impl<'a> Steps<'a> {
             kept = folder.join(blake3::hash(key.as_os_str().as_encoded_bytes()).to_string());
         }
         Some(kept)
+    }
+
+    /// Keeps and removes a folder at once, if it holds just these files, as they were planned for.
+    fn move_away(&self, folder: &Path, files: &[&Edit]) -> Option<()> {
+        let (root, first) = (&self.project.root, files.first().filter(|_| files.len() >= MOVED_TOGETHER)?);
+        let kept = self.kept(first).filter(|kept| kept.ends_with(&first.path))?;
+        let kept = kept.parent()?;
+        let is_as_planned = |edit: &&Edit| {
+            edit.after.is_absent() && self.present(&root.join(&edit.path), edit) == edit.before
+        };
+        let holds_no_more = || root.join(folder).read_dir().is_ok_and(|all| all.count() == files.len());
+        (files.iter().all(is_as_planned) && holds_no_more()).then_some(())?;
+        watch::create_private_folder(kept.parent()?).ok()?;
+        fs::rename(root.join(folder), kept).ok()
     }
 
     /// Keeps the file at `path`, and then has it replaced or removed.

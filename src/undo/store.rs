@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use zstd::bulk::{Compressor, Decompressor};
 
+use super::node::FileState;
 use crate::workspace::watch::create_private_folder;
 
 pub const CAP_BYTES: u64 = 1 << 30;
@@ -49,6 +51,10 @@ pub struct Store {
     /// The upper half of the ids of this project's packs.
     owner: u32,
     writer: Mutex<Writer>,
+    /// The pack that was last read or found, until `close_pack`. Neighbouring files are mostly in one.
+    reader: Mutex<Option<(u64, File)>>,
+    /// By path, since a restore looks at each file three times. An equal stamp proves that it still holds.
+    pub looked: Mutex<HashMap<OsString, FileState>>,
 }
 
 #[derive(Default)]
@@ -96,11 +102,24 @@ fn decompress(packed: &[u8], size: usize) -> io::Result<Vec<u8>> {
 impl Store {
     pub fn new(folder: PathBuf, cap: u64, project: &str) -> Self {
         let owner = project.get(..8).and_then(|start| u32::from_str_radix(start, 16).ok()).unwrap_or(0);
-        Self { folder, cap, owner, writer: Mutex::default() }
+        Self { folder, cap, owner, ..Self::default() }
     }
 
     pub fn has(&self, blob: &Blob) -> bool {
-        self.folder.join(pack_name(blob.pack)).exists()
+        self.with_pack(blob.pack, |_| Some(())).is_some()
+    }
+
+    fn with_pack<T>(&self, pack: u64, read: impl FnOnce(&mut File) -> Option<T>) -> Option<T> {
+        let mut reader = self.reader.lock();
+        if reader.as_ref().is_none_or(|(open, _)| *open != pack) {
+            *reader = Some((pack, File::open(self.folder.join(pack_name(pack))).ok()?));
+        }
+        read(&mut reader.as_mut()?.1)
+    }
+
+    /// After each piece of work, since another process may then prune it.
+    pub fn close_pack(&self) {
+        *self.reader.lock() = None;
     }
 
     /// Stores `bytes`, unless `earlier` or something that we wrote already holds them.
@@ -135,10 +154,10 @@ impl Store {
 
     /// `None` if pruned or damaged.
     pub fn get(&self, blob: &Blob) -> Option<Vec<u8>> {
-        let mut file = File::open(self.folder.join(pack_name(blob.pack))).ok()?;
-        file.seek(SeekFrom::Start(blob.offset.into())).ok()?;
         let mut packed = vec![0; blob.length as usize];
-        file.read_exact(&mut packed).ok()?;
+        self.with_pack(blob.pack, |file| {
+            file.seek(SeekFrom::Start(blob.offset.into())).and_then(|_| file.read_exact(&mut packed)).ok()
+        })?;
         decompress(&packed, blob.size as usize).ok().filter(|bytes| hash(bytes) == blob.hash)
     }
 
@@ -173,6 +192,7 @@ impl Store {
         if !std::mem::take(&mut writer.grown) {
             return;
         }
+        self.close_pack();
         let mut in_use = in_use();
         in_use.extend(writer.pack.as_ref().map(|pack| pack_name(pack.id)));
         let describe = |name: String| {

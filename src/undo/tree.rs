@@ -330,11 +330,12 @@ impl Pass<'_> {
         let mut unread = std::mem::take(&mut self.unread);
         let bytes: u64 = unread.iter().map(|file| file.stamp.size).sum();
         // What a command changed is always copied, since redo needs it whatever becomes of git's objects.
-        let may_use_git = self.found.is_none() && !project.limits.copies_anyway(unread.len(), bytes);
+        let is_large = unread.len() > project.limits.own_files || bytes > project.limits.own_bytes;
+        let may_use_git = self.found.is_none() && is_large;
         if let Some(git) = may_use_git.then(|| project.repository()).flatten() {
             self.tree.packs = git.objects.hold_packs();
             let files: Vec<_> = unread.iter().map(|file| (&*file.path, &file.stamp)).collect();
-            let ids = git.blob_ids(&files, |files, bytes| project.limits.copies_anyway(files, bytes));
+            let ids = git.blob_ids(&files, project.limits.copied_bytes / 2);
             for (file, id) in std::mem::take(&mut unread).into_iter().zip(ids) {
                 let Some(id) = id else {
                     unread.push(file);

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::ignores::{IgnoreCache, is_cache};
+use super::ignores::{IgnoreCache, holds_packages, is_cache};
 use super::journal::{Edit, Journal};
 use super::node::{Key, Node};
 use super::{JOURNAL, Project};
@@ -17,9 +17,6 @@ use crate::workspace::diff::unified;
 use crate::workspace::parallel::map_in_parallel;
 use crate::workspace::watch::Stamp;
 
-/// Of the folders that tools fill, these hold what was installed. Build output is not taken along, since a
-/// build tool could take it for that of the merged sources.
-const PACKAGES: [&str; 6] = ["node_modules", ".venv", "venv", "vendor", "Pods", "deps"];
 const MOST_PACKAGE_PATHS: usize = 20_000;
 
 #[derive(Default)]
@@ -74,9 +71,8 @@ impl Work {
             match made.filter(|_| !was_named).map(Path::to_owned) {
                 None => files.push(change),
                 Some(_) if copy::is_cache(key.as_ref()) => {}
-                Some(top) if PACKAGES.iter().any(|name| top.ends_with(name)) => {
-                    packages.entry(top).or_default().push(change)
-                }
+                Some(top) if holds_packages(&top) => packages.entry(top).or_default().push(change),
+                // A build tool could take the copy's output for that of the merged sources.
                 Some(_) if change.own.as_ref().is_some_and(|own| own.is_dir()) => {}
                 Some(top) => _ = work.left_out.insert(top),
             }
@@ -112,7 +108,7 @@ impl Work {
             }
         }
         let is_newer = |path: PathBuf| Stamp::at(&path).is_ok_and(|stamp| stamp.changed > copy.created);
-        work.git_moved = copy::git_folder(&project.root)
+        work.git_moved = settings::git_folder(&project.root)
             .is_some_and(|git| is_newer(git.join("HEAD")) || is_newer(git.join("logs/HEAD")));
         work.describe(project);
         Ok(work)

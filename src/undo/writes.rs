@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::blame::{moved_in, record};
-use super::ignores::may_be_own_work;
+use super::ignores::{holds_packages, may_be_own_work};
 use super::journal::{Event, Uncopied};
 use super::node::{Difference, FileState, Key, Node};
-use super::recorder::Recorder;
+use super::recorder::{OpenCall, Recorder};
 use super::{Loss, Writer};
 use crate::protocol::NoCopy;
 use crate::workspace::parallel::map_in_parallel;
@@ -84,6 +84,8 @@ impl Recorder {
             Some(why.is_none() || is_own)
         };
         match write {
+            // It will fail, as `mkdir -p` expects.
+            Write::Create(path) if Stamp::at(path).is_ok_and(|it| it.kind == Kind::Folder) => {}
             Write::Create(path) => _ = begin(self, path, false),
             Write::Amend(path) | Write::Content(path) => {
                 _ = begin(self, path, matches!(write, Write::Content(_)));
@@ -179,7 +181,7 @@ impl Recorder {
         Stamp::at(path).is_ok_and(|stamp| stamp.changed < started)
     }
 
-    /// Mentions a new repository, and a tool's folder in which an earlier file is destroyed.
+    /// Mentions a new repository or folder of packages, and a tool's folder in which an earlier file is destroyed.
     fn note_passed_over(&mut self, call: u64, path: &Path, write: &Write, destroys: bool) -> Option<()> {
         let root = &self.project.root;
         path.strip_prefix(root).ok().filter(|key| self.project.covers(key))?;
@@ -188,9 +190,22 @@ impl Recorder {
             None if path.ends_with(".git") && matches!(write, Write::Create(_)) => {
                 (path, NoCopy::Repository, None)
             }
+            // A rule for folders matches only once the folder is there, so the first write may be inside it.
+            Some(top)
+                if holds_packages(top)
+                    && (matches!(write, Write::Create(_)) && !top.exists()
+                        || self.calls.get(&call)?.created.contains(top)) =>
+            {
+                self.calls.get_mut(&call)?.mentioned.insert(top.to_owned()).then_some((
+                    top,
+                    NoCopy::Ignored,
+                    None,
+                ))?
+            }
             Some(top) if destroys && !top.ends_with("__pycache__") => {
-                (!self.calls.get(&call)?.damaged.contains(top) && self.predates(call, path)).then_some(())?;
-                self.calls.get_mut(&call)?.damaged.insert(top.to_owned());
+                (!self.calls.get(&call)?.mentioned.contains(top) && self.predates(call, path))
+                    .then_some(())?;
+                self.calls.get_mut(&call)?.mentioned.insert(top.to_owned());
                 (top, NoCopy::Ignored, folder)
             }
             _ => return None,
@@ -203,7 +218,7 @@ impl Recorder {
 
     /// `None` for a path that is passed over, and a reason for one whose change is only mentioned.
     fn coverage(&mut self, call: u64, path: &Path) -> Option<Result<(), NoCopy>> {
-        let named = &self.calls.get(&call)?.named;
+        let OpenCall { named, created, .. } = self.calls.get(&call)?;
         let root = &self.project.root;
         let inside = path.strip_prefix(root).ok().filter(|key| self.project.covers(key));
         if inside.is_none() && !named.iter().any(|named| path.starts_with(named)) {
@@ -214,6 +229,8 @@ impl Recorder {
             Some(_) if is_named => return Some(Err(NoCopy::Repository)),
             Some(git) => Some((git == path, NoCopy::Repository)),
             None if (is_named && !path.is_dir()) || self.rescued.contains(path) => None,
+            // It has been recorded, and only since then has its folder been marked as a cache.
+            None if created.contains(path) => None,
             None => inside.and_then(|_| Some((self.ignores.generated(root, path)? == path, NoCopy::Ignored))),
         };
         let was_there = || path.is_dir() || self.predates(call, path);
@@ -238,10 +255,11 @@ impl Recorder {
                 Err(_) if stamp == Stamp::default() => FileState::default(),
                 Err(why) => FileState::new(Node::Skipped(why), stamp),
             };
-            if !before.exists() {
-                self.calls.entry(call).or_default().created.insert(path.to_owned());
+            let mut events = Vec::new();
+            match before.exists() {
+                true => events.extend(watch::owner(path).map(|owner| Event::Owned(key.clone(), owner))),
+                false => _ = self.calls.entry(call).or_default().created.insert(path.to_owned()),
             }
-            let mut events = Vec::from_iter(watch::owner(path).map(|owner| Event::Owned(key.clone(), owner)));
             events.push(Event::Writing(key.clone(), Some((call, before))));
             saved = self.journal.append(events);
         }

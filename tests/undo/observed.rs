@@ -287,3 +287,19 @@ fn a_moved_file_goes_back_with_the_users_edit() {
     stage.run(["redo"]).success();
     assert_eq!(picture(&stage.work()), end);
 }
+
+#[test]
+fn new_packages_are_said_to_stay_and_a_cache_is_no_change() {
+    let stage = observed();
+    stage.put("test_a.py", "def test_a(): pass\n");
+    stage.script([script(&stage, "python3 -m venv --without-pip .venv; python3 -m pytest -q; touch made")]);
+    let out = stage.run(["-y", "-n", "go", "--json"]).success().out;
+    let changed = serde_json::from_str::<serde_json::Value>(&out).unwrap()["files_changed"].take();
+    assert!(stage.path(".pytest_cache").exists());
+    assert_eq!(changed, json!([stage.path("made")]));
+    let said = stage.run(["undo"]).success().out;
+    assert!(
+        said.lines().any(|line| line.trim_start().starts_with("stays") && line.contains(".venv/")),
+        "{said}"
+    );
+}

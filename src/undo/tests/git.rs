@@ -9,7 +9,7 @@ fn only_exact_bytes_are_left_to_git_and_it_runs_nothing() {
             "git init -q; git config filter.rot.clean 'tr a-z n-za-m'; echo '*.txt text' > .gitattributes
             echo '*.rot filter=rot' > ../attributes; git config core.attributesFile $PWD/../attributes
             mkdir d; printf 'a\\r\\n' > crlf.txt; echo abc > a.rot; echo plain > d/plain; echo p2 > d/plain2; echo old > dirty
-            sleep 0.05; git add -A; git commit -qm x; git update-index --index-version {version}; echo new > dirty
+            sleep 0.05; git add -A; git commit -qm x; git gc -q; git update-index --index-version {version}; echo new > dirty
             git config core.fsmonitor 'touch ran'; git config filter.rot.clean 'touch ran'"
         );
         let bench = Bench::with(&setup, |bench| bench.limits.own_files = 0);
@@ -38,7 +38,9 @@ fn only_exact_bytes_are_left_to_git_and_it_runs_nothing() {
 #[test]
 fn one_command_that_deletes_files_and_the_repository_is_undone() {
     let setup = "git init -q; mkdir d; for f in a b d/c stays; do echo $f > $f; done; sleep 0.05
-        git add -A; git commit -qm x; git gc -q; echo loose > loose; sleep 0.05; git add loose";
+        git add -A; git commit -qm x; git gc -q
+        for n in $(seq 40); do echo $n > d/$n; done; echo loose > loose; sleep 0.05
+        for n in $(seq 40); do git add d/$n; git repack -dq; done; git add loose";
     for is_later_conversation in [false, true] {
         let mut bench = Bench::with(setup, |bench| bench.limits.own_files = 1);
         if is_later_conversation {
@@ -48,7 +50,7 @@ fn one_command_that_deletes_files_and_the_repository_is_undone() {
         let mut start = bench.picture();
         start.retain(|path, _| !path.starts_with(".git"));
         let changed = bench.command(1, "find . -mindepth 1 ! -name stays -delete");
-        assert_eq!(changed, ["a", "b", "d/c", "loose"]);
+        assert_eq!(changed.len(), 44);
         assert_eq!(bench.back(&[1]), NOTHING);
         assert_eq!(bench.picture(), start);
     }

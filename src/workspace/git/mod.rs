@@ -52,13 +52,9 @@ impl Repository {
     /// For each file, the object that holds its exact bytes, if any.
     ///
     /// The index proves that a file is as git last saw it. Line-end conversion, `ident` and LFS all
-    /// change its length; what can keep the length is ruled out by its attribute. Loose objects are
-    /// passed over if `is_few` says so of their number and size.
-    pub fn blob_ids(
-        &self,
-        files: &[(&Path, &Stamp)],
-        is_few: impl Fn(usize, u64) -> bool,
-    ) -> Vec<Option<ObjectId>> {
+    /// change its length; what can keep the length is ruled out by its attribute. Objects that would
+    /// be lost with `.git` are passed over, as long as their files fit in `room` bytes.
+    pub fn blob_ids(&self, files: &[(&Path, &Stamp)], mut room: u64) -> Vec<Option<ObjectId>> {
         let written = Stamp::at(&self.index).map_or(0, |index| index.modified);
         let index = self.unfiltered_files();
         let unchanged = |(path, stamp): &(&Path, &Stamp)| {
@@ -68,12 +64,11 @@ impl Repository {
                 .then_some(file.id)
         };
         let mut ids: Vec<_> = files.iter().map(unchanged).collect();
-        // Only packed objects can be saved from a command that deletes them.
-        let loose = self.objects.loose();
-        let exposed: Vec<_> =
-            (0..files.len()).filter(|at| ids[*at].is_some_and(|id| loose.contains(&id))).collect();
-        if is_few(exposed.len(), exposed.iter().map(|at| files[*at].1.size).sum()) {
-            exposed.into_iter().for_each(|at| ids[at] = None);
+        let unheld = self.objects.unheld();
+        for (id, (_, stamp)) in ids.iter_mut().zip(files) {
+            if id.take_if(|id| unheld.contains(id) && stamp.size <= room).is_some() {
+                room -= stamp.size;
+            }
         }
         let sizes = self.objects.sizes(ids.iter().flatten().copied().collect());
         for (id, (_, stamp)) in ids.iter_mut().zip(files) {

@@ -47,23 +47,31 @@ impl Objects {
         Ok(Self { folder, empty_repository })
     }
 
-    pub fn hold_packs(&self) -> Packs {
+    /// The largest first.
+    fn packs(&self) -> Vec<PathBuf> {
         let mut packs: Vec<_> = files_in(&self.folder.join("pack")).collect();
         packs.retain(|file| file.path().extension().is_some_and(|end| end == "pack"));
-        packs.sort_by_cached_key(|file| Reverse(file.metadata().map_or(0, |file| file.len())));
-        let largest = packs.iter().take(MAX_HELD_PACKS).map(fs::DirEntry::path);
+        packs
+            .sort_by_cached_key(|file| (Reverse(file.metadata().map_or(0, |it| it.len())), file.file_name()));
+        packs.iter().map(fs::DirEntry::path).collect()
+    }
+
+    pub fn hold_packs(&self) -> Packs {
+        let largest = self.packs().into_iter().take(MAX_HELD_PACKS);
         let open = |path: PathBuf| Some((path.file_name()?.to_owned(), open_plain(&path).ok()?));
         Packs(largest.flat_map(|pack| [pack.with_extension("idx"), pack]).filter_map(open).collect())
     }
 
-    /// The objects that have a file of their own, which `hold_packs` does not keep.
-    pub fn loose(&self) -> HashSet<ObjectId> {
+    /// The objects that `hold_packs` does not keep: those in a file of their own, or in a small pack.
+    pub fn unheld(&self) -> HashSet<ObjectId> {
         let in_folder = |first: u8| {
             let id =
                 move |file: fs::DirEntry| parse_id(&format!("{first:02x}{}", file.file_name().to_str()?));
             files_in(&self.folder.join(format!("{first:02x}"))).filter_map(id)
         };
-        (0..=u8::MAX).flat_map(in_folder).collect()
+        let small = self.packs().into_iter().skip(MAX_HELD_PACKS);
+        let packed = small.filter_map(|pack| listed_ids(&fs::read(pack.with_extension("idx")).ok()?));
+        (0..=u8::MAX).flat_map(in_folder).chain(packed.flatten()).collect()
     }
 
     /// The lengths of those objects that git has.
@@ -166,6 +174,12 @@ impl Packs {
 pub fn parse_id(hex: &str) -> Option<ObjectId> {
     let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
     bytes.collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+/// A pack's index has 8 bytes of header and 256 running totals, and then as many ids as the last of them says.
+fn listed_ids(index: &[u8]) -> Option<Vec<ObjectId>> {
+    let (count, ids) = index.get(8 + 255 * 4..)?.split_first_chunk()?;
+    Some(ids.as_chunks().0.get(..u32::from_be_bytes(*count) as usize)?.to_vec())
 }
 
 fn files_in(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {

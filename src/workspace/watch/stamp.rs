@@ -13,16 +13,6 @@ pub const SECOND: Nanos = 1_000_000_000;
 
 /// Whether this absolute path exists, and leads through no symbolic link.
 pub fn has_no_links(path: &Path) -> bool {
-    // One call, where `canonicalize` makes one for each level.
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-        if openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-            .is_ok()
-        {
-            return true;
-        }
-    }
     crate::settings::real(path).is_ok_and(|real| real == path)
 }
 
