@@ -16,8 +16,12 @@ const NAMED_FILES: usize = 10;
 pub async fn note(agent: &Agent) -> Result<Option<String>> {
     // Taken first, so that whatever these calls changed is found below.
     let mut own = agent.gate.snapshots.take_changed_by_commands();
+    if agent.services.remote.is_some() {
+        return Ok(None);
+    }
     let seen = agent.log.lock().conversation.transcript.versions(WATCHED_FILES);
-    if seen.is_empty() || agent.services.remote.is_some() {
+    let seen = agent.compared.in_doubt(seen);
+    if seen.is_empty() {
         return Ok(None);
     }
     let (compared, files) = (Arc::clone(&agent.compared), agent.services.files.clone());

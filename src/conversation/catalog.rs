@@ -15,6 +15,7 @@ use super::{
 use crate::protocol::error::{Context, Result, bail, ensure};
 use crate::protocol::text;
 use crate::settings::Dirs;
+use crate::workspace::parallel::map_in_parallel;
 
 /// In the store: an empty file for each of Deep Code's conversations that was deleted here, dated then.
 const HIDDEN: &str = "hidden";
@@ -268,14 +269,16 @@ fn in_folder(project_folder: &Path) -> Vec<StoredConversation> {
     let mut unindexed = index::stored_ids(project_folder);
     let mut conversations = index::read(project_folder);
     conversations.retain(|stored| unindexed.remove(&stored.id));
-    let from_log = |id: String| {
-        let folder = Folder(project_folder.join(&id));
+    let from_log = |id: &String| {
+        let folder = Folder(project_folder.join(id));
         let updated = folder.log().metadata().ok()?.modified().ok()?.try_into().ok()?;
         let conversation = Conversation::of(read_entries(&folder.log()).ok()?, folder.pictures());
-        (conversation.last_turn > 0)
-            .then(|| StoredConversation { id, ..StoredConversation::of(&conversation, &folder, updated) })
+        (conversation.last_turn > 0).then(|| StoredConversation {
+            id: id.clone(),
+            ..StoredConversation::of(&conversation, &folder, updated)
+        })
     };
-    let found: Vec<_> = unindexed.into_iter().filter_map(from_log).collect();
+    let found: Vec<_> = map_in_parallel(&Vec::from_iter(unindexed), from_log).into_iter().flatten().collect();
     // Listing must work on a full disk too.
     let _ = index::add(project_folder, &found);
     conversations.extend(found);

@@ -4,6 +4,7 @@ use deepcode::SLASH_COMMANDS;
 use serde_json::json;
 
 use super::window::{DOWN, ESC, IDLE, RIGHT, Window, ctrl, news, saved};
+use crate::engine::wait_until;
 use crate::harness::{Reply, Stage};
 
 #[test]
@@ -271,7 +272,9 @@ fn a_fork_keeps_the_title_and_names_the_jobs_that_it_stopped() {
     let stage = Stage::new();
     stage.script([Reply::call("bash", json!({"command": "sleep 600", "run_in_background": true}))]);
     let mut window = Window::open(&stage, &["-y"]);
-    window.turn("serve").send("/rename Walrus", "Walrus").send("/fork", "were stopped: bash-1 (sleep 600)");
+    window.turn("serve").send("/rename Walrus", "Walrus");
+    wait_until(|| stage.run(["threads", "list"]).out.contains("Walrus"));
+    window.send("/fork", "were stopped: bash-1 (sleep 600)");
     window.turn("more").leave();
     assert!(news(&stage).contains("jobs were stopped: bash-1"));
     assert_eq!(stage.run(["threads", "list"]).out.matches("Walrus").count(), 2);

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use ignore::{DirEntry, WalkBuilder, WalkState};
@@ -92,13 +93,15 @@ fn path_of(error: &ignore::Error) -> Option<&Path> {
 
 /// The `keep` files that changed last; files of the same age are in the order of their paths.
 pub(super) fn newest(scope: &Scope, keep: usize) -> Result<Found<PathBuf>> {
-    let shared = Mutex::new((BinaryHeap::new(), 0));
+    let shared = Mutex::new((BinaryHeap::<(Reverse<SystemTime>, PathBuf)>::new(), 0));
     let left_out = walk(scope, || {
         |entry: &DirEntry, path: &Path| {
             let modified = entry.metadata().map_err(|_| Skip::Unreadable)?.modified()?;
             let (kept, count) = &mut *shared.lock();
             *count += 1;
-            kept.push((Reverse(modified), path.to_owned()));
+            if kept.len() < keep || kept.peek().is_some_and(|(oldest, _)| Reverse(modified) <= *oldest) {
+                kept.push((Reverse(modified), path.to_owned()));
+            }
             if kept.len() > keep {
                 kept.pop();
             }
