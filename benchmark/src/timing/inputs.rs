@@ -69,6 +69,10 @@ pub fn generate_repository(stage: &Stage, files: usize) {
     plant_needle(stage);
 }
 
+pub fn lines_of_source(lines: usize) -> String {
+    source(3, lines * 60).split_inclusive('\n').take(lines).collect()
+}
+
 /// Gives the count of its files.
 pub fn clone_repository(stage: &Stage, origin: &Path) -> Result<usize> {
     let mut clone = stage.program("git");

@@ -1,21 +1,44 @@
-//! Starting five attempts, which must not grow with the repository.
+//! Private copies: making them, and applying their work.
 
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use deepcode_benchmark::Reply;
 use serde_json::json;
 
-use super::case::{CONVERSING, Case, HEADLESS, Trial, case};
-use super::repository::REPOSITORY;
-use crate::timing::usage::Sample;
+use super::case::{CONVERSING, Case, HEADLESS, SUBCOMMAND, Trial, case};
+use super::repository::{CHANGED, REPOSITORY, changing_all};
+use crate::timing::usage::{Sample, subcommand};
+use crate::timing::{PATIENCE, millis};
 
 const ATTEMPTS: usize = 5;
+/// The last to be applied.
+const ONE_OF_THEM: &str = "zeta/quarterly_rebates.py";
 const MOST_DISK_BYTES: u64 = 10_000_000;
 
 pub static CASES: &[Case] = &[
     case("attempts-start", CONVERSING, &REPOSITORY, start).within(100_000, Some(200.0), None),
     case("worktree-launch", HEADLESS, &REPOSITORY, |trial| trial.launch(&["--worktree"])),
+    case("attempts-apply", CONVERSING, &CHANGED, |trial| {
+        let mut session = trial.start(&["--mode", "accept", "--attempts", "2"])?;
+        let _loser = session.take_turn()?;
+        session.step(changing_all(trial), "changed")?;
+        let (before, sample) = (trial.stage.get(ONE_OF_THEM), session.sample(0.0));
+        let answered = Instant::now();
+        session.finish()?;
+        while trial.stage.get(ONE_OF_THEM) == before {
+            ensure!(answered.elapsed() < PATIENCE, "the winner was not applied");
+        }
+        Ok(Sample { ms: millis(answered.elapsed()), ..sample })
+    }),
+    case("worktree-apply", SUBCOMMAND, &CHANGED, |trial| {
+        trial.start(&["-y", "--worktree", "timed"])?.last_step(changing_all(trial), "changed")?;
+        let before = trial.stage.get(ONE_OF_THEM);
+        let sample = subcommand(trial.stage, &["-n", "/worktree apply timed"], "")?;
+        ensure!(trial.stage.get(ONE_OF_THEM) != before, "the work was not applied");
+        Ok(sample)
+    }),
 ];
 
 /// From the launch to the last of the first requests. It fails if they differ, or the copies take much disk.

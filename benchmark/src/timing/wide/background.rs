@@ -57,11 +57,11 @@ fn at_rest(trial: &Trial) -> Result<Sample> {
 }
 
 /// Stops all of the stage's conversations when dropped.
-struct Running<'a>(&'a Stage);
+pub struct Running<'a>(&'a Stage);
 
 impl<'a> Running<'a> {
     /// Returns once all are idle.
-    fn start(stage: &'a Stage, count: usize, arguments: &[&str]) -> Result<Self> {
+    pub fn start(stage: &'a Stage, count: usize, arguments: &[&str]) -> Result<Self> {
         let (running, began) = (Self(stage), Instant::now());
         stage.service().respond(|_| Reply::text(THE_END));
         for _ in 0..count {

@@ -18,6 +18,8 @@ pub enum Interface {
     Editor,
     Subcommand,
     Page,
+    /// The binary's side of the VS Code extension.
+    Vscode,
 }
 
 /// The interfaces that hold a conversation.

@@ -21,6 +21,10 @@ pub static CASES: &[Case] = &[
     }),
     case("diagnostics-ty", CONVERSING, &PROJECT, |trial| step(trial, "venv/bin", &PYTHON))
         .within(50, MOST, None),
+    case("diagnostics-symbol", CONVERSING, &PROJECT, |trial| {
+        let (session, ms) = settled(trial, "venv/bin", &PYTHON)?;
+        session.conclude(ms)
+    }),
     case("diagnostics-pyright", HEADLESS, &PROJECT, |trial| step(trial, "bin", &PYTHON))
         .within(50, MOST, None),
     case("diagnostics-typescript", HEADLESS, &PROJECT, |trial| step(trial, "bin", &TYPESCRIPT))
@@ -85,8 +89,8 @@ fn prepare(stage: &Stage, files: usize) -> Result<()> {
     Ok(())
 }
 
-/// The second edit, once the server has started and has reported the first.
-fn step(trial: &Trial, servers: &str, language: &Language) -> Result<Sample> {
+/// A run whose server has reported a first edit, and the time that it then took to find a symbol.
+fn settled<'a>(trial: &Trial<'a>, servers: &str, language: &Language) -> Result<(Session<'a>, f64)> {
     let servers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/tools/servers").join(servers);
     trial.stage.env("PATH", format!("{}:{}", servers.display(), std::env::var("PATH")?));
     let mut session = trial.start(&["-y"])?;
@@ -94,10 +98,13 @@ fn step(trial: &Trial, servers: &str, language: &Language) -> Result<Sample> {
     until_reported(&mut session)?;
     // This returns only when the server has nothing else in hand.
     let arguments = json!({"file_path": language.file.replace('@', "1"), "symbol": "total"});
-    session.step(
-        Reply::call("use_tool", json!({"name": "find_symbol", "arguments": arguments})),
-        "Defined at",
-    )?;
+    let find = Reply::call("use_tool", json!({"name": "find_symbol", "arguments": arguments}));
+    session.step(find, "Defined at").map(|ms| (session, ms))
+}
+
+/// The second edit.
+fn step(trial: &Trial, servers: &str, language: &Language) -> Result<Sample> {
+    let mut session = settled(trial, servers, language)?.0;
     let ms = session.step(language.plant(trial), "updated")?;
     until_reported(&mut session)?;
     session.conclude(ms)

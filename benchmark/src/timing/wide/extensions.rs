@@ -13,6 +13,7 @@ use crate::timing::{inputs, mcp, millis};
 
 static SKILLS: Input = Input { unit: "skills", sizes: &[20, 200], prepare: write_skills };
 static EQUIPPED: Input = Input { unit: "skills and 5 servers", sizes: &[200], prepare: equip };
+static PLUGINS: Input = Input { unit: "plugins", sizes: &[5, 50], prepare: add_plugins };
 static HOOKS: Input = Input { unit: "hooks", sizes: &[3, 30], prepare: write_hooks };
 static TOOLS: Input =
     Input { unit: "tools", sizes: &[100, 1000], prepare: |stage, tools| add_servers(stage, 1, tools) };
@@ -27,6 +28,8 @@ pub static CASES: &[Case] = &[
     }),
     case("skills-list", SUBCOMMAND, &SKILLS, |trial| subcommand(trial.stage, &["skills", "list"], "chore-0")),
     case("extensions-add-to-launch", HEADLESS, &EQUIPPED, added_to_launch).within(200, Some(10.0), None),
+    case("plugins-launch", CONVERSING, &PLUGINS, |trial| trial.launch(&[])),
+    case("plugins-list", SUBCOMMAND, &PLUGINS, |trial| subcommand(trial.stage, &["plugin", "list"], "kit-0")),
     case("hooks-call", CONVERSING, &HOOKS, |trial| {
         trial.call("glob", json!({"pattern": "*.none"}), "checked 0")
     }),
@@ -68,6 +71,26 @@ fn write_skills(stage: &Stage, count: usize) -> Result<()> {
             inputs::markdown(100)
         );
         stage.put_home(format!(".deepcode/skills/chore-{number}/SKILL.md"), skill);
+    }
+    Ok(())
+}
+
+/// Each has three skills, three commands and three subagents.
+fn add_plugins(stage: &Stage, count: usize) -> Result<()> {
+    for number in 0..count {
+        let folder = stage.home().join(format!("kit-{number}"));
+        for part in 0..3 {
+            let (about, body) = (inputs::prose(number + part, 150), inputs::markdown(100));
+            for file in [
+                format!("skills/s{part}/SKILL.md"),
+                format!("commands/c{part}.md"),
+                format!("agents/a{part}.md"),
+            ] {
+                stage.put(folder.join(file), format!("---\ndescription: {about}\n---\n{body}"));
+            }
+        }
+        let added = stage.run(["plugin", "add", "--yes", &folder.to_string_lossy()]);
+        ensure!(added.code == 0, "{}", added.err);
     }
     Ok(())
 }

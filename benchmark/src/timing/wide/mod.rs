@@ -8,6 +8,7 @@ mod diagnostics;
 mod extensions;
 mod files;
 mod history;
+mod network;
 mod observation;
 mod page;
 mod pictures;
@@ -16,6 +17,7 @@ mod repository;
 mod review;
 mod screen;
 mod shells;
+mod vscode;
 
 use std::cell::Cell;
 use std::path::Path;
@@ -84,11 +86,13 @@ pub fn run(options: &Options) -> Result<bool> {
         attempts::CASES,
         observation::CASES,
         commands::CASES,
+        network::CASES,
         history::CASES,
         background::CASES,
         review::CASES,
         screen::CASES,
         page::CASES,
+        vscode::CASES,
         pictures::CASES,
         extensions::CASES,
         diagnostics::CASES,

@@ -27,7 +27,9 @@ pub static CASES: &[Case] = &[
     case("page-list", PAGE, &MANY, |trial| Page::open(trial).load("", "#stored", PROMPT)),
     case("page-cost", PAGE, &MANY, |trial| Page::open(trial).load("usage", "main", "By project")),
     case("page-answer", PAGE, &LINES, |trial| answer(trial, &[], inputs::markdown(trial.size))),
-    case("page-review", PAGE, &LINES, review),
+    case("page-review", PAGE, &LINES, |trial| panel(trial, "Changes")),
+    case("page-undo", PAGE, &LINES, |trial| panel(trial, "Undo")),
+    case("page-approval", PAGE, &LINES, approval),
 ];
 
 struct Page<'a> {
@@ -44,7 +46,7 @@ impl<'a> Page<'a> {
 
     /// Starts a conversation in the background, and gives the path of its page.
     fn begin(&self, trial: &Trial, flags: &[&str]) -> Result<String> {
-        trial.stage.run([flags, &["-y", "--bg", PROMPT]].concat()).success();
+        trial.stage.run([flags, &["--bg", PROMPT]].concat()).success();
         Ok(format!("c/{}", self.server.live().pop().context("no conversation is live")?))
     }
 
@@ -108,14 +110,30 @@ fn answer(trial: &Trial, flags: &[&str], text: String) -> Result<Sample> {
     page.since(now()? - service.answered(0).context("no answer was sent")?.elapsed().as_secs_f64() * 1e3)
 }
 
-fn review(trial: &Trial) -> Result<Sample> {
-    let (mut page, name) = (Page::open(trial), format!("totals{}.py", trial.fresh()));
-    let content: String = inputs::source(3, trial.size * 60).split_inclusive('\n').take(trial.size).collect();
+/// Has the model write a new file, and gives its name.
+fn script_a_write(trial: &Trial) -> String {
+    let (name, content) = (format!("totals{}.py", trial.fresh()), inputs::lines_of_source(trial.size));
     trial.stage.service().respond(|_| Reply::text(THE_END));
     trial.stage.script([Reply::call("write", json!({"file_path": name, "content": content}))]);
-    let path = page.begin(trial, &[])?;
+    name
+}
+
+/// From a click on this button until its panel shows the file.
+fn panel(trial: &Trial, button: &str) -> Result<Sample> {
+    let (mut page, name) = (Page::open(trial), script_a_write(trial));
+    let path = page.begin(trial, &["-y"])?;
     page.browser.visit(&page.server.url(&path)).see("#entries", THE_END).evaluate(&watch("#panel", &name));
     let started = now()?;
-    page.browser.click("#head button", "Changes");
+    page.browser.click("#head button", button);
+    page.since(started)
+}
+
+/// From allowing the write until the page has the model's answer to it.
+fn approval(trial: &Trial) -> Result<Sample> {
+    let (mut page, name) = (Page::open(trial), script_a_write(trial));
+    let path = page.begin(trial, &["--mode", "ask"])?;
+    page.browser.visit(&page.server.url(&path)).see(".question", &name).evaluate(&watch("#entries", THE_END));
+    let started = now()?;
+    page.browser.click(".question button", "Apply");
     page.since(started)
 }

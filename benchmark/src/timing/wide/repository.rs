@@ -14,7 +14,7 @@ use crate::timing::session::Session;
 use crate::timing::usage::{Sample, subcommand};
 
 pub static REPOSITORY: Input = Input { unit: "files", sizes: &[10_000, 100_000], prepare: generate };
-static CHANGED: Input = Input { unit: "changed files", sizes: &[100, 1000], prepare: generate };
+pub static CHANGED: Input = Input { unit: "changed files", sizes: &[100, 1000], prepare: generate };
 static NEW_FILES: Input = Input { unit: "new files", sizes: &[10_000, 100_000], prepare: nothing };
 static DEPTH: Input = Input { unit: "levels", sizes: &[200, 2_000], prepare: nothing };
 static SEEN: Input = Input {
@@ -25,6 +25,10 @@ static SEEN: Input = Input {
         Ok(())
     },
 };
+
+const MANY_FILES: &str = "for n in range(N): os.makedirs(f'made/{n // 200}', exist_ok=True); open(f'made/{n // 200}/{n}', 'w').write(str(n))";
+const DEEP_TREE: &str =
+    "for name in ['made'] + ['d'] * N: os.mkdir(name); os.chdir(name); open('f', 'w').write(name)";
 
 pub static CASES: &[Case] = &[
     case("repo-launch", CONVERSING, &REPOSITORY, |trial| trial.launch(&[])),
@@ -57,13 +61,18 @@ pub static CASES: &[Case] = &[
         trial.start(&["-y"])?.last_step(compared_command(trial)?, "written")
     }),
     // The whole step is counted, of which undo's work is a part.
-    case("repo-writing-command", HEADLESS, &REPOSITORY, |trial| {
-        let mut session = trial.start(&["-y"])?;
-        let times =
-            (0..6).map(|_| session.step(writing_command(trial), "written")).collect::<Result<Vec<_>>>()?;
-        session.conclude(median(times.into_iter().skip(1)))
-    })
-    .within(100_000, Some(100.0), None),
+    case("repo-writing-command", HEADLESS, &REPOSITORY, |trial| later_commands(trial, &["-y"])).within(
+        100_000,
+        Some(100.0),
+        None,
+    ),
+    case("repo-deny-rules", CONVERSING, &REPOSITORY, |trial| {
+        let deny = ["Read(**/*.csv)", "Read(secrets/**)", "Read(**/.env.*)", "Edit(**/*.lock)"];
+        trial.stage.settings(json!({"permissions": {"deny": deny}}));
+        let sample = later_commands(trial, &["--mode", "accept"]);
+        trial.stage.settings(json!({"permissions": null}));
+        sample
+    }),
     case("repo-undo", SUBCOMMAND, &REPOSITORY, |trial| {
         trial.start(&["--mode", observed_mode()])?.last_step(writing_command(trial), "written")?;
         subcommand(trial.stage, &["undo"], "stamp.txt")
@@ -76,7 +85,7 @@ pub static CASES: &[Case] = &[
         subcommand(trial.stage, &["undo", "--dry-run"], ".py")
     }),
     case("undo-preview", TERMINAL, &CHANGED, |trial| show_after_change(trial, "/undo", "[x] revert")),
-    case("undo-diff", TERMINAL, &CHANGED, |trial| show_after_change(trial, "/diff", "+#")),
+    case("undo-diff", TERMINAL, &CHANGED, |trial| show_after_change(trial, "/diff", "+ #")),
     case("undo-restore", SUBCOMMAND, &CHANGED, |trial| {
         let before = trial.stage.get("zeta/quarterly_rebates.py");
         change_all(trial)?.0.finish()?;
@@ -84,16 +93,10 @@ pub static CASES: &[Case] = &[
         ensure!(trial.stage.get("zeta/quarterly_rebates.py") == before, "a file was not restored");
         Ok(sample)
     }),
-    case("undo-new-files", SUBCOMMAND, &NEW_FILES, |trial| {
-        let make = "for n in range(N): os.makedirs(f'made/{n // 200}', exist_ok=True); open(f'made/{n // 200}/{n}', 'w').write(str(n))";
-        undo_after(trial, make)
-    }),
-    case("undo-deep-tree", SUBCOMMAND, &DEPTH, |trial| {
-        undo_after(
-            trial,
-            "for name in ['made'] + ['d'] * N: os.mkdir(name); os.chdir(name); open('f', 'w').write(name)",
-        )
-    }),
+    case("undo-new-files", HEADLESS, &NEW_FILES, |trial| Ok(make_and_undo(trial, MANY_FILES)?.0)),
+    case("undo-new-files", SUBCOMMAND, &NEW_FILES, |trial| Ok(make_and_undo(trial, MANY_FILES)?.1)),
+    case("undo-deep-tree", HEADLESS, &DEPTH, |trial| Ok(make_and_undo(trial, DEEP_TREE)?.0)),
+    case("undo-deep-tree", SUBCOMMAND, &DEPTH, |trial| Ok(make_and_undo(trial, DEEP_TREE)?.1)),
     case("notes-seen-files", CONVERSING, &SEEN, |trial| {
         let mut session = trial.start(&["-y"])?;
         let read = |n| Reply::call("read", json!({"file_path": format!("{n}.txt")}));
@@ -102,14 +105,22 @@ pub static CASES: &[Case] = &[
     }),
 ];
 
-/// Undoes a line of Python that makes the folder `made`.
-fn undo_after(trial: &Trial, line: &str) -> Result<Sample> {
+/// The median of five writing commands that follow a first.
+fn later_commands(trial: &Trial, flags: &[&str]) -> Result<Sample> {
+    let mut session = trial.start(flags)?;
+    let times =
+        (0..6).map(|_| session.step(writing_command(trial), "written")).collect::<Result<Vec<_>>>()?;
+    session.conclude(median(times.into_iter().skip(1)))
+}
+
+/// The step that runs a line of Python which makes the folder `made`, and then its undo.
+fn make_and_undo(trial: &Trial, line: &str) -> Result<(Sample, Sample)> {
     trial.stage.put("make.py", format!("import os\nN = {}\n{line}\nprint('made')\n", trial.size));
     let make = Reply::call("bash", json!({"command": "python3 make.py"}));
-    trial.start(&["--mode", observed_mode()])?.last_step(make, "made")?;
-    let sample = subcommand(trial.stage, &["undo"], "made")?;
+    let made = trial.start(&["--mode", observed_mode()])?.last_step(make, "made")?;
+    let undone = subcommand(trial.stage, &["undo"], "made")?;
     ensure!(!trial.stage.path("made").exists(), "the new folder is still there");
-    Ok(sample)
+    Ok((made, undone))
 }
 
 fn generate(stage: &Stage, files: usize) -> Result<()> {
@@ -147,12 +158,16 @@ fn writing_command(trial: &Trial) -> Reply {
     Reply::call("bash", json!({"command": format!("sh stamp.sh {}", trial.fresh())}))
 }
 
-/// A step whose command adds a line to every file.
-fn change_all<'a>(trial: &Trial<'a>) -> Result<(Session<'a>, f64)> {
+/// It adds a line to every file.
+pub fn changing_all(trial: &Trial) -> Reply {
     let command =
         format!("for f in $(git ls-files); do echo '# {}' >> $f; done; echo changed", trial.fresh());
+    Reply::call("bash", json!({"command": command}))
+}
+
+fn change_all<'a>(trial: &Trial<'a>) -> Result<(Session<'a>, f64)> {
     let mut session = trial.start(&["--mode", observed_mode()])?;
-    let ms = session.step(Reply::call("bash", json!({"command": command})), "changed")?;
+    let ms = session.step(changing_all(trial), "changed")?;
     Ok((session, ms))
 }
 

@@ -19,7 +19,7 @@ const NEEDLE: &str = "Quokka";
 const AFTER_NEEDLE: &str = "sighted";
 
 static SPOKEN: Input = Input { unit: "conversations", sizes: &[500, 5000], prepare: store };
-static CHANGED: Input = Input { unit: "changed files", sizes: &[50, 500], prepare: change };
+pub static CHANGED: Input = Input { unit: "changed files", sizes: &[50, 500], prepare: change };
 
 pub static CASES: &[Case] = &[
     case("threads-search", SUBCOMMAND, &SPOKEN, |trial| search(trial.stage)).within(5000, Some(300.0), None),

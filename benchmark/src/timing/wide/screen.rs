@@ -47,7 +47,7 @@ pub static CASES: &[Case] = &[
     case("show-diff", TERMINAL, &LINES, |trial| {
         trial.stage.put("totals.py", code(trial));
         let edit = json!({"file_path": "totals.py", "old_string": "item", "new_string": "entry", "replace_all": true});
-        let mut session = trial.start(&[])?;
+        let mut session = trial.start(&["--mode", "ask"])?;
         let index = session.reply(Reply::call("edit", edit))?;
         let shown = session.terminal()?.see("1 Apply")?;
         Ok(session.sample(millis(shown - session.answered(index)?)))
@@ -55,7 +55,7 @@ pub static CASES: &[Case] = &[
 ];
 
 fn code(trial: &Trial) -> String {
-    inputs::source(3, trial.size * 60).split_inclusive('\n').take(trial.size).collect()
+    inputs::lines_of_source(trial.size)
 }
 
 /// From the sending of a whole answer until the user has its last word.
