@@ -42,6 +42,7 @@ fn commands_that_report() {
         ("/trace", "Tracing is off."),
         ("/permissions", "Workspace:"),
         ("/docs interface", "This page lists the keys"),
+        ("/docs contributing/attempts.md", "which flatters it"),
         ("/docs nothing", "has no page nothing"),
         ("/help", "copy the draft"),
     ] {
