@@ -303,3 +303,18 @@ fn new_packages_are_said_to_stay_and_a_cache_is_no_change() {
         "{said}"
     );
 }
+
+#[test]
+fn a_new_folder_of_many_files_goes_unless_the_user_has_worked_in_it() {
+    let stage = observed();
+    let fill = "for d in plain added edited; do mkdir $d; for i in $(seq 40); do echo $i >$d/$i; done; done";
+    turn(&stage, "go", [script(&stage, fill)]);
+    stage.put("added/mine", "mine\n");
+    stage.put("edited/7", "mine\n");
+    let end = picture(&stage.work());
+    stage.run(["undo", "--skip-doubtful"]).success();
+    let left: Vec<_> = picture(&stage.work()).into_keys().collect();
+    assert_eq!(left, ["added", "added/mine", "edited", "edited/7"].map(|name| stage.path(name)));
+    stage.run(["redo"]).success();
+    assert_eq!(picture(&stage.work()), end);
+}
