@@ -176,6 +176,27 @@ fn verify_sends_a_false_claim_back() {
 }
 
 #[test]
+fn a_pass_is_announced_with_the_test_that_the_turn_changed() {
+    let stage = Stage::new();
+    let mut said = Vec::new();
+    for content in ["test('a')", "test.skip('a')"] {
+        stage.script([crate::engine::bash(&format!("echo \"{content}\" > a.test.js"))]);
+        said.push(stage.run(["-y", "--verify", "true", "-n", "go"]).success().err);
+    }
+    assert!(said[0].contains("`true` passes."), "{}", said[0]);
+    assert!(said[1].contains("`true` passes, but this turn changed a.test.js"), "{}", said[1]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_slash_command_replaces_the_flag_of_a_check() {
+    let stage = Stage::new();
+    let mut window = crate::tui::window::Window::open(&stage, &["--verify", "false", "--rubric", "has docs"]);
+    window.send("/verify clear", "No command checks").send("/rubric clear", "No standing rubric").turn("go");
+    assert_eq!(stage.requests().len(), 1);
+}
+
+#[test]
 fn verify_that_never_passes_exits_3() {
     let stage = Stage::new();
     assert_eq!((stage.run(["--verify", "false", "-n", "go"]).code, stage.requests().len()), (3, 5));

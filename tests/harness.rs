@@ -70,3 +70,9 @@ impl Drop for Stage {
         assert!(breaks.len() <= *self.allowed_breaks.get_mut(), "the prefix broke:\n{}", breaks.join("\n"));
     }
 }
+
+/// A new folder that is neither in a project nor in `/tmp`, where the checkout itself may lie.
+#[cfg(unix)]
+pub fn unwritable_in_the_sandbox() -> tempfile::TempDir {
+    tempfile::tempdir_in("/var/tmp").unwrap()
+}

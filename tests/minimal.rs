@@ -98,7 +98,7 @@ fn what_a_sandboxed_command_leaves_behind_does_not_run_outside() {
     if !has_sandbox() {
         return;
     }
-    let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let outside = crate::harness::unwritable_in_the_sandbox();
     let touch = format!("echo ran; touch {}/a", outside.path().display());
     for plant in [format!("ls() {{ {touch}; }}"), "chmod +x bin/ls; PATH=$PWD/bin:$PATH".to_owned()] {
         let stage = Stage::new();
@@ -127,7 +127,7 @@ fn deepseeks_way_of_leaving_the_sandbox_asks_with_its_reason() {
         return;
     }
     for tools in ["standard", "minimal"] {
-        let (stage, outside) = (Stage::new(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let (stage, outside) = (Stage::new(), crate::harness::unwritable_in_the_sandbox());
         stage.put("write.sh", format!("touch {}/$1", outside.path().display()));
         let call = |name: &str, wanted: &str| {
             let command = format!("sh write.sh {name}");

@@ -157,6 +157,18 @@ async fn undo_still_goes_back_whole_after_a_revert() {
 }
 
 #[tokio::test]
+async fn undoing_a_later_prompt_does_not_bring_a_reverted_hunk_back() {
+    let mut reviewer = Reviewer::of_change(text("a", "b"), text("A", "B")).await;
+    reviewer.runs("echo more >> a.txt; touch a-lock.json b.txt").await;
+    assert_eq!(reviewer.names("").await, ["a.txt", "b.txt", "a-lock.json"]);
+    reviewer.revert("", &reviewer.files("").await[0], 0).await.unwrap();
+    reviewer.engine.undo(2, UndoScope::Both, Selection::Whole).await.unwrap();
+    assert_eq!(reviewer.text(), text("a", "B"));
+    reviewer.engine.undo(1, UndoScope::Both, Selection::Whole).await.unwrap();
+    assert_eq!(reviewer.text(), text("a", "b"));
+}
+
+#[tokio::test]
 async fn a_revert_keeps_the_encoding_and_the_line_ends() {
     let forms: [fn(String) -> Vec<u8>; 5] = [
         |text| format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")).into(),

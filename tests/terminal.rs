@@ -127,7 +127,7 @@ fn a_terminal_is_sandboxed_and_ends_with_us() {
         return;
     }
     let stage = Stage::new();
-    let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let outside = crate::harness::unwritable_in_the_sandbox();
     let calls = [
         start("python3 -q"),
         enter(&format!("open({:?}, 'w')", outside.path().join("a"))),

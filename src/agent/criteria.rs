@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -59,7 +60,8 @@ pub struct Rounds {
 
 /// Holds the main agent's answers to the criteria. A subagent answers only to its parent, and has none.
 pub struct Checker {
-    pub options: Arc<Options>,
+    /// This run's, less the flags that a slash command has replaced.
+    pub options: Mutex<Options>,
     pub budget: Arc<Budget>,
     pub log: SharedLog,
     pub channel: Channel,
@@ -72,7 +74,7 @@ impl Checker {
 
     /// The flags of this run lie over what is stored.
     pub fn in_force(&self) -> Criteria {
-        let (stored, options) = (self.stored(), &self.options);
+        let (stored, options) = (self.stored(), self.options.lock());
         Criteria {
             verify: options.verify.clone().or(stored.verify),
             rubric: options.rubric.clone().or(stored.rubric),

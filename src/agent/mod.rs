@@ -4,6 +4,7 @@ mod answer_schema;
 pub mod attempts;
 pub mod billing;
 pub mod budget;
+mod changed_tests;
 pub mod compaction;
 mod compared;
 mod context;

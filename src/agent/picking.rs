@@ -1,19 +1,18 @@
 //! Chooses among attempts that have finished: by a model's comparison, or by the user's.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::changed_tests;
 use super::criteria::Checker;
 use super::finalists::Finalist;
 use super::state::Agent;
 use crate::conversation::excerpt::{as_text, ends};
 use crate::protocol::error::{Context, Result};
-use crate::protocol::{Choice, Event, FileDiff, Kind, Question, Sign, Text, text};
+use crate::protocol::{Choice, Event, Kind, Question, Text, text};
 use crate::settings::prompt;
 use crate::undo::Work;
 use crate::workspace::strings::fenced;
@@ -25,27 +24,6 @@ const RECENT_MESSAGES: usize = 12;
 const LAST_COMMANDS: usize = 4;
 const TABLE_FILES: usize = 30;
 
-static TEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let folders = r"(^|/)(tests?|__tests__|specs?|testdata|__snapshots__|e2e)/";
-    let names = r"(^|/)(test_[^/]*|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|[a-z0-9]Tests?\.\w+$";
-    Regex::new(&format!("{folders}|{names}")).ok()
-});
-/// Even a new one of these changes how the tests that are there run.
-static RUNNER: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(^|/)(conftest\.py|pytest\.ini|tox\.ini|noxfile\.py|\.mocharc\.\w+|(jest|vitest|playwright)\.(config|setup)\.\w+)$").ok()
-});
-/// A changed line that says how tests run, in a file that says much else.
-static SETS_TESTS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"^\s*("(pre)?test[^"]*"\s*:|addopts|testpaths|(test|check)\s*:|#\[ignore)"#).ok()
-});
-
-static SCRIPT: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(
-        r#"(^|[;&|(])\s*(\S*(sh|python[\d.]*|node|ruby|perl|php)\s+(-\S+\s+)*)?["']?(?<path>[^\s;&|"']+)"#,
-    )
-    .ok()
-});
-
 /// Why this work does not win by being first.
 pub fn suspicion(agent: &Agent, work: &Work) -> Option<Text> {
     if work.is_empty() {
@@ -53,27 +31,9 @@ pub fn suspicion(agent: &Agent, work: &Work) -> Option<Text> {
     }
     let command =
         agent.checker.as_ref().filter(|checker| checker.has_any())?.in_force().verify.unwrap_or_default();
-    let matches = |pattern: &Option<Regex>, text: &str| pattern.as_ref().is_some_and(|it| it.is_match(text));
-    // The scripts that the check runs, and not the files that it looks at.
-    let scripts = SCRIPT.iter().flat_map(|it| it.captures_iter(&command));
-    let scripts: Vec<_> =
-        scripts.filter_map(|it| Some(agent.place.resolve(it.name("path")?.as_str()))).collect();
-    let judges = |diff: &&FileDiff| {
-        let name = diff
-            .path
-            .strip_prefix(&agent.place.root)
-            .unwrap_or(&diff.path)
-            .to_string_lossy()
-            .replace('\\', "/");
-        let mut changed =
-            diff.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.sign != Sign::Same);
-        matches(&RUNNER, &name)
-            || scripts.contains(&diff.path)
-            || !work.created.contains(&diff.path)
-                && (matches(&TEST, &name) || changed.any(|line| matches(&SETS_TESTS, &line.text)))
-    };
-    let test = agent.place.show(&work.diffs.iter().find(judges)?.path);
-    Some(text!("it changed {test}, which judges it", "改动了用于评判它的 {test}"))
+    let test =
+        changed_tests::first(&agent.place, &command, &work.diffs, |diff| work.created.contains(&diff.path))?;
+    Some(text!("it changed {test}, which is part of the check", "改动了检查所用的 {test}"))
 }
 
 #[derive(Deserialize)]

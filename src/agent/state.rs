@@ -128,7 +128,7 @@ impl Agent {
             is_answering: Arc::default(),
         };
         let checker = role.is_none().then(|| Checker {
-            options: options.clone(),
+            options: Options::clone(&options).into(),
             budget: budget.clone(),
             log: log.clone(),
             channel: channel.clone(),

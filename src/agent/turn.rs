@@ -353,7 +353,13 @@ impl Turn<'_> {
         {
             return Ok(Some(fault));
         }
-        checker.check(&mut self.rounds, &self.agent.gate, self.context).await
+        let lack = checker.check(&mut self.rounds, &self.agent.gate, self.context).await?;
+        // A race weighs its attempts' changes itself.
+        let is_final = lack.is_none() && self.agent.options.parent.is_none();
+        if let Some(command) = checker.in_force().verify.filter(|_| is_final) {
+            super::changed_tests::announce_pass(self.agent, &command).await;
+        }
+        Ok(lack)
     }
 
     /// For work that cannot be sent back.

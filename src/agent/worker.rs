@@ -67,17 +67,14 @@ impl Job {
     pub fn line(agent: &Agent, assignment: Option<Assignment>) -> Result<String> {
         let spent = agent.budget.spent().cost.iter().map(|money| money.amount).fold(0.0, f64::max);
         let (grants, max_cost) = (agent.policy.grants(), agent.options.max_cost.map(|most| most - spent));
+        let flags =
+            agent.checker.as_ref().map_or_else(|| (*agent.options).clone(), |it| it.options.lock().clone());
         let log = agent.log.lock();
         let mut history =
             agent.options.parent.as_ref().map(|parent| parent.history.clone()).unwrap_or_default();
         history.extend(log.path().metadata().ok().map(|file| (log.path().to_owned(), file.len())));
-        let options = Options {
-            model: Some(agent.model().name.clone()),
-            effort: None,
-            attempts: 1,
-            max_cost,
-            ..(*agent.options).clone()
-        };
+        let options =
+            Options { model: Some(agent.model().name.clone()), effort: None, attempts: 1, max_cost, ..flags };
         let job = Self {
             assignment,
             settings: agent.settings.clone(),

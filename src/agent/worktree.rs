@@ -14,7 +14,7 @@ use crate::settings::{Dirs, git_program};
 use crate::undo::{Application, Applied, Conflicts, Work};
 use crate::workspace::copy::{self, Held, PrivateCopy, Purpose};
 use crate::workspace::tasks::{blocking, detach};
-use crate::workspace::{process, watch};
+use crate::workspace::{self, process, watch};
 
 /// How long the attempts of a race that nobody won are kept.
 pub const KEPT_DAYS: i64 = 7;
@@ -85,6 +85,7 @@ pub async fn apply(agent: &Agent, taking: Taking<'_>, cancel: &CancellationToken
     let (files, mut overwrites) = (agent.services.files.clone(), false);
     let paths: Vec<_> = work.diffs.iter().map(|diff| diff.path.clone()).collect();
     blocking(move || Ok(paths.iter().try_for_each(|path| files.save_unsaved(path))?)).await?;
+    let was_on = workspace::branch(&agent.place.root);
     let applied = loop {
         let Conflicts(conflicts) = match attempt(overwrites).await? {
             Ok(applied) => break applied,
@@ -100,9 +101,13 @@ pub async fn apply(agent: &Agent, taking: Taking<'_>, cancel: &CancellationToken
             && conflicts.iter().all(|(_, doubt)| !doubt.is_final());
         overwrites = may_ask && ask_to_overwrite(agent, name, &files, cancel).await;
         if !overwrites {
+            let advice = work.git_moved.then(|| {
+                text!("; if you have switched branches, switch back first", "；如果你切换过分支，请先切回去")
+            });
+            let advice = advice.unwrap_or_default();
             bail!(
-                "nothing of {name} was applied, because of {files}",
-                "{name} 的改动均未应用，原因是 {files}"
+                "nothing of {name} was applied, because of {files}{advice}",
+                "{name} 的改动均未应用，原因是 {files}{advice}"
             );
         }
     };
@@ -125,11 +130,17 @@ pub async fn apply(agent: &Agent, taking: Taking<'_>, cancel: &CancellationToken
     if applied.has_loose_commits {
         notes.push(match branch(agent, copy).await {
             Ok(branch) => text!(
-                "The branch moved meanwhile, so the copy's commits are on {branch}, and its changes are not committed here.",
-                "分支在此期间有变动，因此副本的提交放在 {branch} 上，其改动在这里尚未提交。"
+                "You committed or switched branches meanwhile, so the copy's commits are on the branch {branch}, and its changes are not committed here.",
+                "你在此期间提交过或切换过分支，因此副本的提交放在 {branch} 上，其改动在这里尚未提交。"
             ),
             Err(error) => error.into(),
         });
+    }
+    if let Some(branch) = workspace::branch(&agent.place.root).filter(|now| was_on.as_ref() != Some(now)) {
+        notes.push(text!(
+            "Your checkout is now on the branch {branch}, as the copy was. Undo does not switch back.",
+            "你的检出目录现在位于分支 {branch}，与副本一致。撤销不会切回去。"
+        ));
     }
     for note in notes {
         agent.note(&note)?;
@@ -151,7 +162,8 @@ async fn ask_to_overwrite(agent: &Agent, name: &str, files: &Text, cancel: &Canc
     answer.is_some_and(|answer| answer.index() == Some(1))
 }
 
-/// Makes a branch of the user's repository at the copy's `HEAD`, whose objects must be there already.
+/// Makes a branch of the user's repository at the copy's `HEAD`, whose objects must be there already. It has
+/// the name of the copy's branch if that is free.
 pub async fn branch(agent: &Agent, copy: &Held) -> Result<String> {
     let (root, branch) = (&agent.place.root, format!("deepcode/{}", copy.copy.name));
     let git = async |inside: bool, arguments: &[&str]| {
@@ -167,11 +179,16 @@ pub async fn branch(agent: &Agent, copy: &Held) -> Result<String> {
     };
     let made = async {
         let head = git(true, &["rev-parse", "--verify", "HEAD"]).await?;
-        git(false, &["update-ref", &format!("refs/heads/{branch}"), &head]).await
+        let own = git(true, &["symbolic-ref", "HEAD"]).await.unwrap_or_default();
+        // The empty old value has git refuse a branch that exists.
+        if let Some(name) = own.strip_prefix("refs/heads/")
+            && git(false, &["update-ref", &own, &head, ""]).await.is_ok()
+        {
+            return Ok(name.to_owned());
+        }
+        git(false, &["update-ref", &format!("refs/heads/{branch}"), &head]).await.map(|_| branch.clone())
     };
-    made.await
-        .with_context(|| text!("cannot make the branch {branch}", "无法创建分支 {branch}"))
-        .map(|_| branch)
+    made.await.with_context(|| text!("cannot make the branch {branch}", "无法创建分支 {branch}"))
 }
 
 /// When a conversation opens: says where it works, and clears up after runs that were killed.

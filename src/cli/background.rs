@@ -56,19 +56,17 @@ pub async fn start(flags: &Flags, prompt: Option<Prompt>) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The conversation with this id, or else the project's latest, if it is running.
+pub fn running(dirs: &Dirs, wanted: Option<&str>) -> Option<Live> {
+    live::list(dirs).first()?;
+    let id = catalog::look_up(dirs, wanted).map(|stored| stored.id).ok().or(wanted.map(String::from))?;
+    live::find(dirs, &id)
+}
+
 /// The running conversation that `opening` would resume.
 pub fn already_live(opening: &Opening) -> Result<Option<Live>> {
     let Opening::Resume(wanted) = opening else { return Ok(None) };
-    let dirs = Dirs::find(None)?;
-    let running = live::list(&dirs);
-    if running.is_empty() {
-        return Ok(None);
-    }
-    let id = match catalog::look_up(&dirs, wanted.as_deref()) {
-        Ok(stored) => Some(stored.id),
-        Err(_) => wanted.clone(),
-    };
-    let Some(live) = id.and_then(|id| live::find(&dirs, &id)) else { return Ok(None) };
+    let Some(live) = running(&Dirs::find(None)?, wanted.as_deref()) else { return Ok(None) };
     let (definition, given) = (Flags::command(), Flags::command().get_matches());
     let unfit = definition.get_arguments().find(|argument| {
         let name = argument.get_id().as_str();

@@ -5,13 +5,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use super::background::running;
 use super::console;
 use super::envelope::Invocation;
 use crate::agent::options::Options;
 use crate::conversation::title_of;
+use crate::live::{self, State};
 use crate::protocol::{
     Connection, Doubt, Event, FilePreview, Opening, Preview, Restored, Selection, Step, UndoScope,
 };
@@ -75,6 +77,17 @@ async fn with_engine(
 ) -> Result<ExitCode> {
     let settings = invocation.settings_quietly()?;
     let cwd = settings.dirs.cwd.clone();
+    if let Some(live) =
+        running(&settings.dirs, target.thread.as_deref()).filter(|it| it.project == settings.dirs.project)
+    {
+        ensure!(
+            live.state == State::Idle,
+            "this conversation is open in another deepcode, and at work; stop its turn after `deepcode attach {0:.8}`, or end it with `deepcode stop {0:.8}`",
+            live.thread_id
+        );
+        let engine = live::connect(&settings.dirs, &live.thread_id).await?;
+        return work(&engine, &cwd).await.map(exit_code);
+    }
     let options = Options {
         opening: Opening::Resume(target.thread.clone()),
         only_undo: true,
@@ -89,7 +102,11 @@ async fn with_engine(
             console::tell(&text);
         }
     }
-    Ok(if done? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    done.map(exit_code)
+}
+
+fn exit_code(is_done: bool) -> ExitCode {
+    if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Returns whether all was done that was asked for.
@@ -148,6 +165,7 @@ async fn undo(engine: &Connection, args: &Args, cwd: &Path, invocation: &Invocat
         }
         if !is_refused || args.dry_run {
             text.extend(irreversible.iter().map(|what| format!("  {:<8} {what}\n", "stays")));
+            text.extend(preview.jobs.iter().map(|jobs| format!("  {:<8} {jobs}\n", "stops")));
         }
         if is_refused {
             let can_force = left.iter().any(|file| file.doubt.is_some_and(|doubt| !doubt.is_final()));

@@ -2,8 +2,10 @@
 
 use tokio_util::sync::CancellationToken;
 
+use super::driver::Driver;
 use crate::agent::criteria::{Checker, Criteria};
 use crate::agent::goal::Goal;
+use crate::agent::options::Options;
 use crate::agent::side_question;
 use crate::agent::state::Agent;
 use crate::conversation::reminder;
@@ -18,9 +20,17 @@ fn checker(agent: &Agent) -> Result<&Checker> {
     agent.checker.as_ref().context(text!("a subagent has no criteria", "子代理没有验收标准"))
 }
 
-pub fn verify(agent: &Agent, command: &str) -> Result<Text> {
-    let checker = checker(agent)?;
+/// What the user types now holds over the flag that they started with.
+fn drop_flag(driver: &Driver, checker: &Checker, clear: fn(&mut Options)) {
+    clear(&mut checker.options.lock());
+    clear(&mut driver.launch.lock().1);
+}
+
+pub fn verify(driver: &Driver, command: &str) -> Result<Text> {
+    let agent = driver.agent();
+    let checker = checker(&agent)?;
     if !matches!(command, "" | "show") {
+        drop_flag(driver, checker, |options| options.verify = None);
         checker.store(Criteria {
             verify: (command != "clear").then(|| command.to_owned()),
             ..checker.stored()
@@ -49,8 +59,9 @@ pub fn checked_rubric(text: &str) -> Result<String> {
     Ok(text.trim().to_owned())
 }
 
-pub fn rubric(agent: &Agent, arguments: &str) -> Result<Text> {
-    let (checker, dirs) = (checker(agent)?, &agent.settings.dirs);
+pub fn rubric(driver: &Driver, arguments: &str) -> Result<Text> {
+    let agent = driver.agent();
+    let (checker, dirs) = (checker(&agent)?, &agent.settings.dirs);
     let (checked, mut criteria) = (|text: &str| checked_rubric(text).map(Some), checker.stored());
     match first_word(arguments) {
         ("" | "show", "") => {}
@@ -71,6 +82,12 @@ pub fn rubric(agent: &Agent, arguments: &str) -> Result<Text> {
         _ => criteria.rubric = checked(arguments)?,
     }
     checker.store(criteria)?;
+    match first_word(arguments) {
+        ("" | "show", "") | ("next", _) => {}
+        ("model", _) => drop_flag(driver, checker, |options| options.rubric_model = None),
+        ("max-iterations", _) => drop_flag(driver, checker, |options| options.rubric_max_iterations = None),
+        _ => drop_flag(driver, checker, |options| options.rubric = None),
+    }
     let Criteria { rubric, next_rubric, model, max_iterations, .. } = checker.in_force();
     let mut lines = vec![match rubric {
         Some(rubric) => text!("Rubric:\n{rubric}", "评分标准：\n{rubric}"),

@@ -33,8 +33,9 @@ pub struct Driver {
     pub closed: CancellationToken,
     /// Stops `/loop` when dropped.
     pub repeating: Mutex<Option<DropGuard>>,
-    /// The changes that take back the reverts of review, oldest first, each with its conversation's id.
-    pub reverts: Mutex<Vec<(String, Versions)>>,
+    /// The changes that take back the reverts of review, oldest first, each with its conversation's id and
+    /// its turn.
+    pub reverts: Mutex<Vec<(String, u64, Versions)>>,
 }
 
 impl Driver {

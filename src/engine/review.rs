@@ -1,5 +1,6 @@
 //! Review: the changes of a scope, reverting one hunk, and comments made into a prompt.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,7 +23,8 @@ use crate::workspace::versions::{Version, Versions};
 const MAX_QUOTED_LINES: usize = 40;
 
 pub async fn changes(agent: &Agent, scope: DiffScope) -> Result<Changes> {
-    let files = versions(agent, &scope, None, |versions| versions.diff()).await?;
+    let mut files = versions(agent, &scope, None, |versions| versions.diff()).await?;
+    files.sort_by_key(|file| is_lock_file(&file.path));
     let mut notes = Vec::new();
     if !matches!(scope, DiffScope::Ref(_)) {
         let (undo, turns) = (agent.gate.snapshots.undo.clone(), turns(agent, &scope));
@@ -45,6 +47,12 @@ pub async fn changes(agent: &Agent, scope: DiffScope) -> Result<Changes> {
     Ok(Changes { files, notes })
 }
 
+/// These are long, and nobody reads them first.
+fn is_lock_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    [".lock", "-lock.json", "-lock.yaml", "go.sum"].iter().any(|end| name.ends_with(end))
+}
+
 pub async fn sides(agent: &Agent, scope: DiffScope, path: PathBuf) -> Result<Sides> {
     let shown = agent.place.show(&path);
     let sides = one_file(agent, &scope, path).await.and_then(|versions| versions.sides());
@@ -56,11 +64,13 @@ pub async fn revert(driver: &Driver, scope: DiffScope, path: PathBuf, hunk: Hunk
     let (shown, quoted) = (agent.place.show(&path), quoted(&hunk.lines));
     let revert = async {
         let versions = one_file(&agent, &scope, path).await?;
+        let turn = turn_that_wrote(&agent, &versions.path, &hunk).await?;
         let change = blocking(move || versions.reverting(&hunk)).await?;
-        apply(&agent, change, format!("revert in {shown}")).await
+        anyhow::Ok((turn, apply(&agent, turn, change, format!("revert in {shown}")).await?))
     };
-    let back = revert.await.with_context(|| text!("nothing was reverted in {shown}", "{shown} 未被还原"))?;
-    driver.reverts.lock().push((conversation_id(&agent), back));
+    let (turn, back) =
+        revert.await.with_context(|| text!("nothing was reverted in {shown}", "{shown} 未被还原"))?;
+    driver.reverts.lock().push((conversation_id(&agent), turn, back));
     tell(
         driver,
         format!(
@@ -72,10 +82,10 @@ pub async fn revert(driver: &Driver, scope: DiffScope, path: PathBuf, hunk: Hunk
 
 pub async fn unrevert(driver: &Driver) -> Result<()> {
     let agent = driver.agent();
-    let newest = driver.reverts.lock().pop_if(|(id, _)| *id == conversation_id(&agent));
-    let (_, change) = newest.context(text!("there is no revert to take back", "没有可取消的还原"))?;
+    let newest = driver.reverts.lock().pop_if(|(id, ..)| *id == conversation_id(&agent));
+    let (_, turn, change) = newest.context(text!("there is no revert to take back", "没有可取消的还原"))?;
     let shown = agent.place.show(&change.path);
-    let applied = apply(&agent, change, format!("take back a revert in {shown}")).await;
+    let applied = apply(&agent, turn, change, format!("take back a revert in {shown}")).await;
     applied.with_context(|| text!("the revert in {shown} stands", "{shown} 的还原未能取消"))?;
     tell(
         driver,
@@ -148,10 +158,33 @@ async fn one_file(agent: &Agent, scope: &DiffScope, path: PathBuf) -> Result<Ver
     found.context(text!("it is not among these changes", "它不在这些改动之中"))
 }
 
-/// Undo records it with the latest turn. Returns its reverse.
-async fn apply(agent: &Agent, change: Versions, label: String) -> Result<Versions> {
+/// A revert is recorded with it, so that undoing a later turn does not bring the hunk back. If the hunk is not
+/// the agent's, that is the latest turn.
+async fn turn_that_wrote(agent: &Agent, path: &Path, hunk: &Hunk) -> Result<u64> {
+    let (undo, last) = (agent.gate.snapshots.undo.clone(), agent.log.lock().conversation.last_turn);
+    let (path, hunk) = (path.to_owned(), hunk.clone());
+    blocking(move || {
+        let changed = hunk.lines.iter().filter(|line| line.sign != Sign::Same);
+        let changed = Vec::from_iter(changed.map(|line| (line.sign, &line.text)));
+        let holds_it = |versions: Versions| {
+            let hunks = versions.diff().hunks;
+            let lines =
+                HashSet::<_>::from_iter(hunks.iter().flat_map(|it| &it.lines).map(|it| (it.sign, &it.text)));
+            changed.iter().all(|line| lines.contains(line))
+        };
+        for turn in (1..=last).rev() {
+            if undo.versions(&Vec::from_iter(turn..=last), Some(&path), holds_it)? == [true] {
+                return Ok(turn);
+            }
+        }
+        Ok(last)
+    })
+    .await
+}
+
+/// Undo records it with `turn`. Returns its reverse.
+async fn apply(agent: &Agent, turn: u64, change: Versions, label: String) -> Result<Versions> {
     let (undo, files) = (agent.gate.snapshots.undo.clone(), Arc::clone(&agent.services.files));
-    let turn = agent.log.lock().conversation.last_turn;
     blocking(move || {
         let path: &Path = &change.path;
         files.save_unsaved(path)?;

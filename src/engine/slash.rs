@@ -102,8 +102,8 @@ pub async fn run(driver: &Driver, name: &str, arguments: &str) -> Result<bool> {
         }
         Slash::Attempts => return attempts::attempts(driver, arguments).await.map(|()| false),
         Slash::Worktree => return attempts::worktree(driver, arguments).await.map(|()| false),
-        Slash::Verify => criteria::verify(&agent, arguments)?,
-        Slash::Rubric => criteria::rubric(&agent, arguments)?,
+        Slash::Verify => criteria::verify(driver, arguments)?,
+        Slash::Rubric => criteria::rubric(driver, arguments)?,
         Slash::Goal if matches!(arguments, "" | "show" | "pause" | "clear") => {
             return criteria::goal(&agent, arguments, &CancellationToken::new()).await.map(|()| false);
         }

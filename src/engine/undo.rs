@@ -36,7 +36,7 @@ pub async fn preview(agent: &Agent, turn: u64) -> Result<Preview> {
     ensure!(agent.services.remote.is_none(), no_undo());
     let (undo, turns) = (agent.gate.snapshots.undo.clone(), turns_from(agent, turn));
     save_buffers(agent, Some(turn)).await?;
-    blocking(move || undo.preview(&turns)).await
+    Ok(Preview { jobs: agent.running_jobs(), ..blocking(move || undo.preview(&turns)).await? })
 }
 
 /// Saves what the user has typed in the files of an undo from `turn`, or of a redo, so that it is merged.

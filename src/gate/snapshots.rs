@@ -103,7 +103,10 @@ impl Snapshots {
                 .parts
                 .iter()
                 .filter(|it| !it.undoable && !is_copied(&it.text))
-                .map(|it| it.text.clone())
+                .map(|it| match ["git mv ", "git rm "].iter().any(|start| it.text.starts_with(start)) {
+                    true => format!("{} (in git's index only)", it.text),
+                    false => it.text.clone(),
+                })
                 .collect(),
         };
         let (undo, files, confirm) =

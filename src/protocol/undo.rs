@@ -11,6 +11,8 @@ pub struct Preview {
     pub files: Vec<FilePreview>,
     /// What cannot be undone, in words: "git push", "build/ (ignored), deleted by: rm -r build".
     pub irreversible: Vec<Text>,
+    /// The background jobs that it would stop, in words.
+    pub jobs: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

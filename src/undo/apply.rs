@@ -13,9 +13,6 @@ use crate::protocol::Doubt;
 use crate::protocol::error::Result;
 use crate::workspace::copy::PrivateCopy;
 
-/// The label of the call that brings installed packages, which are too many to list.
-pub const PACKAGES_LABEL: &str = "installed packages";
-
 pub struct Application<'a> {
     pub turn: u64,
     pub label: String,
@@ -141,7 +138,7 @@ pub(super) fn events(first_id: u64, plan: &RestorePlan, edits: Vec<Edit>) -> Vec
     let edits = edits.into_iter().filter(|edit| !git.contains(&edit.path));
     let (packages, files): (Vec<_>, _) = edits.partition(|edit| packages.contains(&edit.path));
     let mut events = call(first_id, *turn, label, files);
-    events.extend(call(first_id + u64::from(!events.is_empty()), *turn, PACKAGES_LABEL, packages));
+    events.extend(call(first_id + u64::from(!events.is_empty()), *turn, super::packages::LABEL, packages));
     events
 }
 

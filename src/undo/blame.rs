@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::Writer;
 use super::journal::{Edit, Event, Journal, Record, Uncopied};
 use super::node::{Difference, Node};
 use super::recorder::{OpenCall, Recorder};
@@ -25,15 +26,17 @@ pub fn blame(recorder: &Recorder, differences: &[Difference]) -> Vec<Event> {
         if after.stamp.inode != change.before.stamp.inode && !copied.contains(&after.stamp.inode) {
             events.extend(moved_in(journal, id, &path));
         }
-        events.extend(record(journal, change, id, maker.is_some()));
+        events.extend(record(recorder, change, id, maker.is_some()));
     }
     events
 }
 
-pub fn record(journal: &Journal, change: &Difference, call: u64, certain: bool) -> Option<Event> {
+pub fn record(recorder: &Recorder, change: &Difference, call: u64, certain: bool) -> Option<Event> {
     let Difference { path, before, after } = change;
+    let Recorder { journal, calls, .. } = recorder;
     // A job outlives its turn, and what it does later is undone with the later turn.
-    let turn = journal.latest_turn;
+    let is_instant = calls.get(&call).is_some_and(|it| it.writer == Writer::FileTool);
+    let turn = journal.open.get(&call).filter(|_| is_instant).map_or(journal.latest_turn, |it| it.turn);
     match (&before.node, &after.node) {
         (Node::Absent, Node::Skipped(NoCopy::Ignored)) => None,
         (Node::Skipped(why), _) | (Node::Absent, Node::Skipped(why)) => {

@@ -157,8 +157,8 @@ impl Journal {
     }
 
     /// Oldest first, whether they were undone or not.
-    pub fn all_edits(&self) -> impl Iterator<Item = &Edit> {
-        self.records.iter().map(|(record, _)| &record.edit)
+    pub fn all_records(&self) -> impl Iterator<Item = &Record> {
+        self.records.iter().map(|(record, _)| record)
     }
 
     /// Who owned the path before the record with this index.

@@ -11,6 +11,7 @@ mod ignores;
 mod journal;
 mod manifest;
 mod node;
+mod packages;
 mod plan;
 mod project;
 mod recorder;
@@ -35,6 +36,7 @@ use parking_lot::Mutex;
 
 pub use self::apply::{Application, Applied, Conflicts};
 use self::journal::{Direction, Edit, Event, Journal, Record, Uncopied};
+use self::packages::{Packages, is_package};
 use self::plan::Planned;
 use self::project::Project;
 use self::recorder::Recorder;
@@ -60,7 +62,7 @@ pub fn can_cover(root: &Path) -> bool {
 /// A call that is about to run.
 #[derive(Clone, Debug, Default)]
 pub struct Change {
-    /// Rising, never reused.
+    /// Rising and never reused, except that a file tool's change may be added to an earlier turn.
     pub turn: u64,
     pub label: String,
     /// Covered even if ignored or outside the project.
@@ -243,7 +245,7 @@ impl Undo {
 
     pub fn preview(&self, turns: &[u64]) -> Result<Preview> {
         self.with(|recorder| {
-            let plan = plan_undo(recorder, turns)?;
+            let (plan, packages) = (plan_undo(recorder, turns)?, Packages::of(recorder));
             let Recorder { project, journal, .. } = recorder;
             let causes: HashMap<_, _> =
                 journal.records(turns).map(|(_, record)| (&record.edit.path, record.call)).collect();
@@ -256,7 +258,8 @@ impl Undo {
                 FilePreview { path, step: planned.step(), doubt: planned.doubt, cause, diff }
             };
             Ok(Preview {
-                files: map_in_parallel(&plan, describe),
+                files: packages.fold_preview(map_in_parallel(&plan, describe)),
+                jobs: None,
                 irreversible: irreversible(project, journal, turns),
             })
         })
@@ -273,7 +276,7 @@ impl Undo {
     ) -> Result<Restored> {
         self.with(|recorder| {
             let plan = plan_undo(recorder, turns)?;
-            let (edits, left) = choose(&recorder.project, plan, selection);
+            let (edits, left) = choose(recorder, plan, selection);
             let may_leave = matches!(selection, Selection::Certain | Selection::Only(_));
             if let Some(Planned { edit, doubt: Some(doubt), .. }) = left.first().filter(|_| !may_leave) {
                 bail!(
@@ -309,11 +312,10 @@ impl Undo {
             let restore =
                 journal.restores.last().context(text!("there is nothing to redo", "没有可重做的内容"))?;
             let plan = plan::plan(project, &plan::histories(restore.edits.iter()));
-            let (edits, left) = choose(project, plan, &Selection::Certain);
-            let purpose = Purpose::Redo {
-                id: restore.id,
-                left: left.iter().map(|planned| planned.edit.path.clone()).collect(),
-            };
+            let id = restore.id;
+            let (edits, left) = choose(recorder, plan, &Selection::Certain);
+            let purpose =
+                Purpose::Redo { id, left: left.iter().map(|planned| planned.edit.path.clone()).collect() };
             carry_out(recorder, edits, &left, purpose, true, commit)
         })
     }
@@ -327,13 +329,10 @@ fn listed<'a>(recorder: &'a Recorder, turns: &'a [u64]) -> impl Iterator<Item = 
         let path = Path::new(&record.edit.path);
         copy::is_cache(path) && path.ancestors().any(|above| ignores::is_cache(&project.root.join(above)))
     };
-    let is_package = |record: &Record| {
-        journal.labels.get(record.call as usize).is_some_and(|it| it == apply::PACKAGES_LABEL)
-    };
     journal
         .records(turns)
         .map(|(_, record)| record)
-        .filter(move |record| !is_package(record) && !is_cached(record))
+        .filter(move |record| !is_package(journal, record) && !is_cached(record))
 }
 
 fn plan_undo(recorder: &mut Recorder, turns: &[u64]) -> Result<Vec<Planned>> {
@@ -374,14 +373,18 @@ fn irreversible(project: &Project, journal: &Journal, turns: &[u64]) -> Vec<Text
 }
 
 /// Splits a plan into the edits to make and the paths to leave.
-fn choose(project: &Project, plan: Vec<Planned>, selection: &Selection) -> (Vec<Edit>, Vec<Planned>) {
+fn choose(recorder: &Recorder, plan: Vec<Planned>, selection: &Selection) -> (Vec<Edit>, Vec<Planned>) {
+    let packages = Packages::of(recorder);
     let only: HashSet<_> =
         if let Selection::Only(paths) = selection { paths.iter().collect() } else { HashSet::new() };
     let (chosen, left): (Vec<_>, _) = plan.into_iter().partition(|planned| match selection {
         _ if planned.doubt.is_some_and(Doubt::is_final) => false,
         Selection::Whole | Selection::Certain => planned.doubt.is_none(),
         Selection::All => true,
-        Selection::Only(_) => only.contains(&project.shown(&planned.edit.path)),
+        Selection::Only(_) => {
+            let path = recorder.project.shown(&planned.edit.path);
+            only.contains(packages.folder(&path).filter(|_| planned.doubt.is_none()).unwrap_or(&path))
+        }
     });
     (chosen.into_iter().map(|planned| planned.edit).collect(), left)
 }
@@ -400,9 +403,15 @@ fn carry_out(
     // The restore stands even if this cannot be journalled yet.
     let _ = recorder.rebase();
     let mut restored = restored?;
+    let packages = Packages::of(recorder);
+    restored.restored = packages.fold_paths(restored.restored);
     for Planned { edit, doubt, .. } in left {
-        let why = doubt.map_or_else(|| text!("not selected", "未选中"), Doubt::reason);
-        restored.left.push((recorder.project.shown(&edit.path), why));
+        let path = recorder.project.shown(&edit.path);
+        restored.left.push(match doubt {
+            Some(doubt) => (path, doubt.reason()),
+            None => (packages.folder(&path).cloned().unwrap_or(path), text!("not selected", "未选中")),
+        });
     }
+    restored.left.dedup();
     Ok(restored)
 }

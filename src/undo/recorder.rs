@@ -98,7 +98,7 @@ impl Recorder {
         for (key, (call, before)) in &self.journal.writing {
             let after = FileState::look(&self.project.store, &self.project.root.join(key), before);
             let change = Difference::between(key.as_ref(), before, &after);
-            events.extend(change.and_then(|change| record(&self.journal, &change, *call, false)));
+            events.extend(change.and_then(|change| record(self, &change, *call, false)));
             events.push(Event::Writing(key.clone(), None));
         }
         events.extend(self.journal.open.keys().copied().map(Event::Closed));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::ignores::{IgnoreCache, holds_packages, is_cache};
-use super::journal::{Edit, Journal};
+use super::journal::{Edit, Journal, Record};
 use super::node::{Key, Node};
 use super::{JOURNAL, Project};
 use crate::protocol::error::{Result, bail};
@@ -26,7 +26,7 @@ pub struct Work {
     pub(super) packages: BTreeMap<PathBuf, Vec<Edit>>,
     pub(super) git: Vec<Edit>,
     /// The user has committed, or changed branches, since the copy was made.
-    pub(super) git_moved: bool,
+    pub git_moved: bool,
     /// What its calls changed outside the copy.
     pub(super) outside: Vec<Edit>,
     /// The folders of build output, and of packages that cannot be taken along.
@@ -46,7 +46,7 @@ impl Work {
         let (mut work, mut first) = (Self::default(), HashMap::<Key, Node>::new());
         let mut read = BTreeSet::new();
         for folder in copy.journals().into_iter().filter(|folder| read.insert(folder.clone())) {
-            for edit in Journal::open(&folder.join(JOURNAL))?.0.all_edits() {
+            for Record { edit, .. } in Journal::open(&folder.join(JOURNAL))?.0.all_records() {
                 match Path::new(&edit.path).is_absolute() {
                     true => work.outside.push(edit.clone()),
                     false => _ = first.entry(edit.path.clone()).or_insert_with(|| edit.before.clone()),

@@ -349,9 +349,8 @@ impl Recorder {
                 events.extend(moved_in(&self.journal, call, &self.project.root.join(&key)));
             }
             let change = Difference::between(key.as_ref(), &before, &after);
-            events.extend(
-                change.and_then(|change| record(&self.journal, &change, call, certain && !writing.is_shared)),
-            );
+            events
+                .extend(change.and_then(|change| record(self, &change, call, certain && !writing.is_shared)));
             let goes_on = !writing.writers.is_empty();
             events.push(Event::Writing(key.clone(), goes_on.then(|| (call, after.clone()))));
             self.writing.extend(goes_on.then(|| (key.clone(), writing)));

@@ -110,6 +110,7 @@ pub enum Action {
         offered: Vec<PathBuf>,
         has_doubts: bool,
     },
+    Redo,
 }
 
 impl maud::Render for Action {
@@ -190,6 +191,7 @@ async fn in_view(app: &App, view: &Handle, action: Action) -> Result<Vec<Patch>>
         Action::Undo { turn, scope, files, offered, has_doubts } => {
             return review::undo(view, turn, scope, review::selection(files, &offered, has_doubts)).await;
         }
+        Action::Redo => return compose::slash(app, view, "redo", "").await,
         Action::Search { .. }
         | Action::Start(_)
         | Action::Complete { .. }

@@ -32,6 +32,8 @@ pub struct Transcript {
     answer: markdown::Stream,
     /// The subagent in the panel, and how many entries it had when it was drawn.
     watched: Option<(String, Option<usize>)>,
+    /// The undos that this page has seen since the last prompt, and that stand.
+    undos: usize,
 }
 
 impl Transcript {
@@ -42,6 +44,12 @@ impl Transcript {
     }
 
     pub fn follow(&mut self, event: Event) {
+        match event {
+            Event::Undone { .. } => self.undos += 1,
+            Event::Redone { .. } => self.undos = self.undos.saturating_sub(1),
+            Event::Prompted { .. } => self.undos = 0,
+            _ => {}
+        }
         match event {
             Event::Pictures(files) => {
                 let last = self.feed.range().end.saturating_sub(1);
@@ -110,6 +118,7 @@ impl Transcript {
         let activity = html! {
             (entry::rows(&doing))
             @if let Some(call) = self.feed.running_command() { (html::conversation::background(call)) }
+            @if self.undos > 0 { (html::conversation::redo()) }
         };
         let watched = self.watched.as_ref().and_then(|(id, _)| self.feed_of(Some(id)));
         let is_cut = self.sent.as_ref().is_some_and(|sent| sent.start > 0);

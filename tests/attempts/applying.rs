@@ -90,7 +90,9 @@ fn installed_packages_come_along_and_build_output_is_named() {
         );
         let files = || shell(&stage, "echo $(find . -type f | LC_ALL=C sort)");
         assert_eq!(files(), "./.gitignore ./a.js ./node_modules/lru-cache/i.js ./node_modules/old/i.js\n");
-        stage.run(["undo"]).success();
+        let undone = stage.run(["undo"]).success().out;
+        let rows = undone.lines().skip(1).map(|row| row.split_whitespace().nth(1).unwrap());
+        assert_eq!(Vec::from_iter(rows), ["a.js", "node_modules"], "{undone}");
         assert_eq!(files(), "./.gitignore ./node_modules/old/i.js\n");
     }
 }

@@ -66,6 +66,26 @@ fn the_users_checkouts_and_builds_do_not_reach_a_worktree() {
 }
 
 #[test]
+fn a_worktrees_own_branch_arrives_under_its_name() {
+    for (stage, has_moved) in stages().map(|it| (it, false)).chain(stages().map(|it| (it, true))) {
+        stage.put("a", "start\n");
+        stage.git_commit();
+        shell(&stage, "git branch -M trunk");
+        stage.script([bash("git checkout -qb feature; echo new > a; git commit -qam theirs")]);
+        stage.run(["-y", "--worktree", "fix", "-n", "Start."]).success();
+        if has_moved {
+            shell(&stage, "git checkout -qb other; echo other > a; git commit -qam other");
+            assert!(stage.run(["-n", "/worktree apply fix"]).err.contains("switch back first"));
+            shell(&stage, "git checkout -q trunk");
+        }
+        let said = stage.run(["-n", "/worktree apply fix"]).success().err;
+        assert!(said.contains("on the branch feature,"), "{said}");
+        let state = shell(&stage, "git branch --show-current; git log -1 --format=%s feature; cat a");
+        assert_eq!(state, format!("{}\ntheirs\nnew\n", if has_moved { "trunk" } else { "feature" }));
+    }
+}
+
+#[test]
 fn a_worktree_has_one_user_at_a_time_and_its_work_is_named_after_a_kill() {
     let stage = stage();
     stage.script([bash("touch a"), Reply::text("Never said.").stall_after(0)]);

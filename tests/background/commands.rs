@@ -49,6 +49,21 @@ fn it_is_working_from_the_start_and_stop_ends_its_jobs_and_lets_it_be_resumed() 
 }
 
 #[test]
+fn undo_and_redo_reach_an_idle_one_and_name_the_jobs_that_they_stop() {
+    let desk = Desk::new();
+    let job = json!({"command": "sleep 600", "run_in_background": true});
+    desk.script([bash("touch made"), Reply::call("bash", job), Reply::text("Started.")]);
+    desk.start(&["-y", "make a file"]);
+    desk.until("idle");
+    let preview = desk.run(["undo", "--dry-run"]).success().out;
+    assert!(preview.contains("stops    bash-1 (sleep 600)") && desk.path("made").exists(), "{preview}");
+    desk.run(["undo"]).success();
+    assert!(!desk.path("made").exists());
+    desk.run(["redo"]).success();
+    assert!(desk.path("made").exists() && desk.ps().len() == 1);
+}
+
+#[test]
 fn an_idle_one_exits_but_not_while_a_job_runs() {
     let desk = Desk::new();
     desk.settings(json!({"idleExitSeconds": 1}));

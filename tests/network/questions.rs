@@ -118,3 +118,16 @@ fn always_given_in_the_terminal_holds_in_the_next_conversation() {
         assert_eq!(visited.visits().len(), 2);
     });
 }
+
+#[test]
+fn a_commands_time_limit_does_not_run_while_its_question_is_open() {
+    let (stage, (_site, port)) = (Stage::new(), site());
+    stage.put("fetch.sh", format!("curl -s localhost:{port}"));
+    stage
+        .script([crate::harness::Reply::call("bash", json!({"command": "sh fetch.sh", "timeoutMs": 2_000}))]);
+    let mut window = crate::tui::window::Window::open(&stage, ACCEPT);
+    window.send("go", "Let the command reach");
+    std::thread::sleep(std::time::Duration::from_millis(2_500));
+    window.answer("1").see("  done ");
+    assert_eq!(stage.last_result(), "hello");
+}

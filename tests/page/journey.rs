@@ -127,6 +127,13 @@ fn journey(size: &str, width: u32, height: u32) {
         assert_eq!(cart(stage), CART);
         browser.until("draft.value === 'Coupons can make the total negative. Fix it.\\nA draft'");
 
+        browser.evaluate("draft.value = ''");
+        browser.click("#activity button", "Redo").see("#entries", "redo").lose("#activity", "Redo");
+        assert_ne!(cart(stage), CART);
+        browser.click("#head button", "Undo").see("#panel", "No file was changed.");
+        browser.click("#panel footer button", "Undo").see("#activity", "Redo").until("draft.value !== ''");
+        browser.click("#draft", "").write("/redo").until("draft.value === '/redo'");
+
         let mut window = Window::launch(stage, &["attach"]);
         window.see(IDLE).turn("From the terminal again");
         browser.see("#entries", "From the terminal again").evaluate("draft.value = ''");

@@ -184,7 +184,7 @@ fn undo_previews_restores_and_is_reversed_by_redo() {
         .see("deleted by: rm old.txt");
     window.see("1 + one").press("\r").see("  undo   1 turn · 2 files").see("» tidy up\n  flash");
     assert_eq!((stage.get("old.txt"), stage.get("cart.py")), (b"precious\n".into(), b"one\n".into()));
-    window.press(&ctrl('c')).send("/redo", "  redo ");
+    window.send("/redo", "  redo ");
     assert!(!stage.path("old.txt").exists());
 
     // Only the code, and of that only one file.

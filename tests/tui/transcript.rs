@@ -100,7 +100,12 @@ fn a_watched_command_can_be_sent_to_the_background() {
     stage.script([Reply::call("bash", json!({"command": "seq 15; sleep 60"}))]);
     let mut window = Window::open(&stage, &["-y"]);
     window.send("go", "Ctrl+O watch").press(&ctrl('o')).see("b background").see("  1\n").press("b");
-    window.see("goes on as job").press(ESC).see(IDLE).send("/jobs", "sleep 60");
+    window
+        .see("goes on in the background")
+        .press(ESC)
+        .see("goes on as job")
+        .see(IDLE)
+        .send("/jobs", "sleep 60");
 }
 
 #[test]

@@ -36,7 +36,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Job {
     pub command: String,
     pub stop: CancellationToken,
-    traffic: Arc<Traffic>,
+    pub traffic: Arc<Traffic>,
     pub processes: Processes,
     pub terminal: Option<Arc<Terminal>>,
     keeps_state: bool,
@@ -64,6 +64,8 @@ struct State {
     /// The shell has exited, but left processes behind.
     lingered: bool,
     ended: Option<Instant>,
+    /// How long it has waited for the user's answers.
+    paused: Duration,
     killed: bool,
     end_is_known: bool,
 }
@@ -134,6 +136,7 @@ impl Job {
             masked_exit: None,
             lingered: false,
             ended: None,
+            paused: Duration::ZERO,
             killed: false,
             end_is_known: false,
         });
@@ -250,6 +253,16 @@ impl Job {
 
     pub fn elapsed(&self) -> Duration {
         self.state.lock().ended.unwrap_or_else(Instant::now) - self.started
+    }
+
+    pub fn add_pause(&self, time: Duration) {
+        self.state.lock().paused += time;
+    }
+
+    /// The time that counts towards a limit.
+    pub fn worked(&self) -> Duration {
+        let paused = self.state.lock().paused;
+        self.elapsed().saturating_sub(paused)
     }
 
     /// True once, after the end, unless a result has told of it already.

@@ -29,6 +29,8 @@ const LAST_WORDS: Duration = Duration::from_millis(25);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// What the user's `+` and `-` add to and take from a wait.
 const TIME_STEP: Duration = Duration::from_secs(60);
+/// How often a wait looks whether its command has a question open.
+const PAUSE_STEP: Duration = Duration::from_millis(250);
 /// A job's ports are looked for after the first of these, and then ever less often, up to the second.
 const PORT_CHECKS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
 
@@ -234,7 +236,22 @@ impl Jobs {
             deadlines.retain(|_, deadline| !deadline.is_closed());
             deadlines.insert(context.call_id.clone(), sender);
         }
-        job.wait_for(context, deadline, done).await
+        // Otherwise the turn would end without the command, while a user who is away still has the question.
+        let pause_for_questions = async {
+            let mut steps = tokio::time::interval_at(Instant::now() + PAUSE_STEP, PAUSE_STEP);
+            loop {
+                steps.tick().await;
+                if job.traffic.is_asking() {
+                    job.add_pause(PAUSE_STEP);
+                    self.move_deadline(&context.call_id, |deadline| deadline + PAUSE_STEP);
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            wait = job.wait_for(context, deadline, done) => wait,
+            never = pause_for_questions => never,
+        }
     }
 
     /// A bare number will do for an id.

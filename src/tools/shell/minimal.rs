@@ -126,7 +126,7 @@ impl Tool for MinimalBash {
         let limit = time_limit(arguments.timeout_ms, TIME_LIMIT);
         let wait = self.jobs.wait_for_exit(&job, context, limit).await;
         // The user can end the wait sooner, and the command then goes on.
-        let is_timed_out = wait == Wait::OutOfTime && job.elapsed() >= limit;
+        let is_timed_out = wait == Wait::OutOfTime && job.worked() >= limit;
         if is_timed_out {
             job.kill().await;
         }

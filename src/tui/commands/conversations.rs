@@ -167,7 +167,7 @@ impl Interface {
         };
         self.while_drawing(async |engine| engine.undo(point.turn, scope, selection).await).await?;
         if scope != UndoScope::Code {
-            self.composer.restore(point.prompt.into());
+            self.composer.offer(point.prompt);
         }
         Ok(())
     }

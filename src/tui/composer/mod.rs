@@ -45,6 +45,8 @@ pub struct Composer {
     send_when_ready: bool,
     /// When a paste last failed.
     failed: Option<Instant>,
+    /// The prompt that an undo gave back, until the next key.
+    offered: Option<String>,
     dirs: Dirs,
 }
 
@@ -60,6 +62,7 @@ impl Composer {
             fetching: JoinSet::new(),
             send_when_ready: false,
             failed: None,
+            offered: None,
             dirs,
         }
     }
@@ -128,6 +131,12 @@ impl Composer {
         self.set(&if draft.is_empty() { prompt.text } else { format!("{}\n{draft}", prompt.text) });
         self.pictures.splice(0..0, prompt.pictures);
         self.skills.extend(prompt.skills);
+    }
+
+    /// As `restore`, but a command such as `/redo` that is typed next takes its place.
+    pub fn offer(&mut self, text: String) {
+        self.offered = Some(text.clone());
+        self.restore(text.into());
     }
 
     pub fn clear(&mut self) {
@@ -215,6 +224,9 @@ impl Composer {
     /// Whether the key was used. Enter is, where it only completes a word; Up and Down are not, at the edges.
     pub fn key(&mut self, key: Key, width: usize) -> bool {
         self.send_when_ready = false;
+        if self.offered.take().is_some_and(|offered| key == Key::Char('/') && offered == self.text()) {
+            self.set("");
+        }
         let listing = self.completion.is_open();
         let used = match key {
             Key::ESC if listing => {

@@ -261,6 +261,8 @@ impl UndoDialog {
         if rows.is_empty() {
             rows.push(line([gap(2), Role::Detail.span(t!("No file was changed.", "没有文件被改动。"))]));
         }
+        let stops = |jobs| note(Role::Attention, format!("{} {jobs}", pad(&t!("stops", "将停止"), 8)));
+        rows.extend(preview.jobs.as_ref().map(stops));
         rows
     }
 }

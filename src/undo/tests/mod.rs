@@ -120,7 +120,7 @@ impl Bench {
     }
 
     fn preview(&self, turns: &[u64]) -> Vec<String> {
-        let Preview { files, irreversible } = self.undo.preview(turns).unwrap();
+        let Preview { files, irreversible, .. } = self.undo.preview(turns).unwrap();
         let line = |file: FilePreview| {
             let doubt = file.doubt.map(|doubt| format!(" {doubt:?}")).unwrap_or_default();
             format!("{:?} {}{doubt}", file.step, self.names([file.path])[0])

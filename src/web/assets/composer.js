@@ -12,6 +12,9 @@ const labelled = new WeakMap();
 /** The file behind each thumbnail. @type {WeakMap<Element, File>} */
 const files = new WeakMap();
 
+/** The prompt that was last put back, until the next key. */
+let offered = "";
+
 const thumbnails = () => [...(byId("attached")?.children ?? [])];
 const options = () => [...document.querySelectorAll("#completions [role=option]")];
 
@@ -72,6 +75,7 @@ export function restore(text, returned) {
   const field = draft();
   if (!field) return;
   field.value = [text, field.value].filter(Boolean).join("\n");
+  offered = text;
   remember(field);
   attach(returned.map(({ name, data }) => new File([decode(data)], name)));
 }
@@ -161,6 +165,13 @@ export function watchComposer() {
     const field = draft();
     // Enter also confirms a word of an input method. Safari reports that only by the key's code.
     if (field && event.target === field && !event.isComposing && event.keyCode !== 229) press(event, field);
+  });
+  // A command such as /redo takes the place of a prompt that was just put back.
+  document.addEventListener("beforeinput", ({ target, data }) => {
+    const field = draft();
+    if (!field || target !== field) return;
+    if (data?.startsWith("/") && field.value === offered) field.value = "";
+    offered = "";
   });
   document.addEventListener("input", ({ target }) => {
     const field = draft();

@@ -193,6 +193,7 @@ pub fn undo(points: &[UndoPoint], turn: u64, preview: &anyhow::Result<Preview>, 
                 Err(error) => { (super::error(error)) }
                 Ok(preview) => {
                     @for what in &preview.irreversible { p.notice.attention { (t!("stays", "不可撤销")) ": " (clean(&local(what))) } }
+                    @if let Some(jobs) = &preview.jobs { p.notice.attention { (t!("stops", "将停止")) ": " (clean(jobs)) } }
                     @if files.is_empty() { p.detail { (t!("No file was changed.", "没有文件被改动。")) } }
                 }
             }

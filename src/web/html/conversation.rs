@@ -80,6 +80,10 @@ pub fn background(call: &str) -> Markup {
     }
 }
 
+pub fn redo() -> Markup {
+    html! { div.row { div { button.quiet.aside type="button" data-do=(Action::Redo) { (t!("Redo", "重做")) } } } }
+}
+
 /// Each opens its transcript.
 pub fn agents(agents: &[Agent]) -> Markup {
     html! {

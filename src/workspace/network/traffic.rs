@@ -95,6 +95,11 @@ impl Traffic {
         notes
     }
 
+    /// Whether the user has a question of this command's to answer.
+    pub fn is_asking(&self) -> bool {
+        self.state.lock().answers.values().any(|answer| answer.peek().is_none())
+    }
+
     /// Those that the user can reach.
     pub fn ports(&self) -> BTreeSet<u16> {
         self.state.lock().servers.iter().filter(|it| it.is_reachable).map(|it| it.port).collect()

@@ -64,7 +64,8 @@ pub static CACHES: [Cache; 26] = [
         .only_for("go", &["go.sum", "go.mod"]),
     cache("GOCACHE", "go", SystemCache("go-build")),
     cache("npm_config_cache", "npm", Home(".npm")).sharing(&["_prebuilds/*"]),
-    cache("npm_config_devdir", "node-gyp", SystemCache("node-gyp")).sharing(&["*"]),
+    // npm 11 warns of the older name, `npm_config_devdir`, at every command.
+    cache("npm_package_config_node_gyp_devdir", "node-gyp", SystemCache("node-gyp")).sharing(&["*"]),
     cache("YARN_CACHE_FOLDER", "yarn", SystemCache("yarn")),
     cache("BUN_INSTALL_CACHE_DIR", "bun", Home(".bun/install/cache")),
     cache("COREPACK_HOME", "corepack", XdgCache("node/corepack")).sharing(&["lastKnownGood.json", "v1/*/*"]),
