@@ -233,7 +233,9 @@ impl<'a> Members<'a> {
                     && written.len() < 64
                     && strsim::osa_distance(&fold(field), &fold(written)) == 1
             };
-            if let (None, Some(meant)) = (name, fields.iter().find(is_near)) {
+            if name.is_none()
+                && let Some(meant) = fields.iter().find(is_near)
+            {
                 let problem = text!(
                     "there is no such key; did you mean \"{meant}\"?",
                     "没有这个键；是否想写“{meant}”？"
