@@ -133,6 +133,8 @@ fn approval(trial: &Trial) -> Result<Sample> {
     let (mut page, name) = (Page::open(trial), script_a_write(trial));
     let path = page.begin(trial, &["--mode", "ask"])?;
     page.browser.visit(&page.server.url(&path)).see(".question", &name).evaluate(&watch("#entries", THE_END));
+    // A new question ignores clicks for a moment, on purpose.
+    page.browser.until("document.querySelector('.question').getAnimations().length === 0");
     let started = now()?;
     page.browser.click(".question button", "Apply");
     page.since(started)
