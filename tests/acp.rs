@@ -8,7 +8,7 @@ use base64::Engine;
 use serde_json::{Value, json};
 
 use self::editor::{Editor, choose};
-use crate::harness::{Reply, Stage};
+use crate::harness::{Reply, Stage, native};
 
 const SAID: &str = "agent_message_chunk";
 
@@ -58,19 +58,19 @@ fn a_session_streams_asks_edits_and_loads_again() {
 
     stage.run(["-r", &id, "-n", "from the terminal"]).success();
     let mut editor = Editor::start(&stage, &[], json!({}));
-    let listed = editor.call("session/list", json!({"cwd": stage.work()}));
+    let listed = editor.call("session/list", json!({"cwd": native(&stage.work())}));
     assert_eq!(
         (&listed["sessions"][0]["sessionId"], &listed["sessions"][0]["title"]),
         (&json!(id), &json!("fix a.txt"))
     );
     stage.run(["threads", "rename", &id, "Better"]).success();
     editor.session = id;
-    let loaded = editor.call("session/load", json!({"cwd": stage.work(), "mcpServers": []}));
+    let loaded = editor.call("session/load", json!({"cwd": native(&stage.work()), "mcpServers": []}));
     assert_eq!(loaded["modes"]["currentModeId"], "default");
     assert_eq!(editor.text("user_message_chunk"), "fix a.txtfrom the terminal");
     assert!(editor.updates("tool_call_update").iter().any(|update| update["content"] == diff));
     editor.heard.clear();
-    assert!(editor.call("session/resume", json!({"cwd": stage.work()}))["modes"].is_object());
+    assert!(editor.call("session/resume", json!({"cwd": native(&stage.work())}))["modes"].is_object());
     editor.prompt("more");
     assert_eq!((editor.text("user_message_chunk"), editor.text(SAID)), (String::new(), "Done.".into()));
     assert_eq!(editor.updates("session_info_update").pop().unwrap()["title"], "Better");
@@ -274,7 +274,11 @@ fn faults_are_answered_and_the_server_goes_on() {
     for (method, params, code) in [
         ("no/such", json!({}), -32601),
         ("session/new", json!({"cwd": "relative", "mcpServers": []}), -32602),
-        ("session/load", json!({"sessionId": "../none", "cwd": stage.work(), "mcpServers": []}), -32002),
+        (
+            "session/load",
+            json!({"sessionId": "../none", "cwd": native(&stage.work()), "mcpServers": []}),
+            -32002,
+        ),
         ("session/prompt", json!({"prompt": []}), -32602),
         (
             "session/prompt",
@@ -291,7 +295,10 @@ fn faults_are_answered_and_the_server_goes_on() {
     assert_eq!(editor.response(limited)["stopReason"], "max_turn_requests");
 
     stage.settings(json!({"env": {"API_KEY": null}, "model": "deepseek:deepseek-flash"}));
-    assert_eq!(editor.call("session/new", json!({"cwd": stage.work(), "mcpServers": []}))["code"], -32000);
+    assert_eq!(
+        editor.call("session/new", json!({"cwd": native(&stage.work()), "mcpServers": []}))["code"],
+        -32000
+    );
 }
 
 #[cfg(unix)]
@@ -327,7 +334,7 @@ done"#;
     let stage = Stage::new();
     let server = json!({"name": "ide", "command": "sh", "args": ["-c", SERVER], "env": [{"name": "WORD", "value": "quince"}]});
     let mut editor = Editor::start(&stage, &[], json!({}));
-    let opened = editor.call("session/new", json!({"cwd": stage.work(), "mcpServers": [server]}));
+    let opened = editor.call("session/new", json!({"cwd": native(&stage.work()), "mcpServers": [server]}));
     editor.session = opened["sessionId"].as_str().unwrap().into();
     stage.script([Reply::call("use_tool", json!({"name": "mcp__ide__word", "arguments": {}}))]);
     editor.answers.push(choose("allow"));

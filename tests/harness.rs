@@ -1,6 +1,7 @@
 //! The benchmark's stage, plus the two checks that every test gets: DeepSeek's validator accepted each
 //! request, and each prompt extends the one before it.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 #[allow(unused_imports, reason = "one place for tests to import from")]
@@ -11,6 +12,17 @@ pub use deepcode_benchmark::{Reply, Request, Run, Service, has};
 pub fn has_user_namespaces() -> bool {
     let unshared = std::process::Command::new("unshare").args(["-rm", "true"]).output();
     has("user namespaces", unshared.is_ok_and(|output| output.status.success()))
+}
+
+/// Whether `.ci/windows` runs the tests.
+pub fn is_under_wine() -> bool {
+    ["WINEPREFIX", "DEEPCODE_TEST_BINARY"].iter().all(|name| std::env::var_os(name).is_some())
+}
+
+/// An absolute path as the tested binary spells it. Wine's drive `Z:` is this machine's root.
+pub fn native(path: &Path) -> String {
+    let path = path.display();
+    if is_under_wine() { format!("Z:{path}").replace('/', "\\") } else { path.to_string() }
 }
 
 /// The default mode depends on the machine, so a test of something else fixes it. A later `--mode` wins.

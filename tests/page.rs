@@ -13,12 +13,12 @@ use std::sync::{Arc, Mutex};
 use deepcode_benchmark::{Browser, Server};
 use serde_json::json;
 
-use crate::harness::{Stage, has};
+use crate::harness::{Stage, has, is_under_wine};
 
 /// The namespace is this thread's alone, and that of all that it starts.
 fn isolated(test: impl FnOnce(&Stage) + Send) {
     // Wine's server makes the sockets, in the one namespace that `.ci/windows` gives all tests.
-    if std::env::var_os("WINEPREFIX").is_some() && std::env::var_os("DEEPCODE_TEST_BINARY").is_some() {
+    if is_under_wine() {
         return test(&Stage::new());
     }
     // SAFETY: it takes no pointer.

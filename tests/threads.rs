@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::engine::{bash, wait_until};
-use crate::harness::{Reply, Run, Stage};
+use crate::harness::{Reply, Run, Stage, native};
 use crate::undo::{kill, picture, start};
 
 const THEIRS: &str = "0b5e7c1a-3f2d-4c8e-9a61-5d4f0e2b7c93";
@@ -286,12 +286,15 @@ fn exports_hold_the_whole_conversation() {
     );
 }
 
+fn deep_code_folder(started_in: &Path) -> PathBuf {
+    Path::new(".deepcode/projects").join(native(started_in).replace(['/', '\\'], "-").replace(':', ""))
+}
+
 fn deep_code_conversation(stage: &Stage, started_in: &Path, id: &str) {
-    let folder = Path::new(".deepcode/projects").join(started_in.to_str().unwrap().replace('/', "-"));
+    let folder = deep_code_folder(started_in);
     let at = "2026-08-01T10:00:00.000Z";
     let entry = json!({ "id": id, "summary": "Fix the cart", "createTime": at, "updateTime": at, "usagePerModel": null });
-    let index =
-        json!({ "version": 1, "originalPath": started_in, "entries": [{ "id": "../broken" }, entry] });
+    let index = json!({ "version": 1, "originalPath": native(started_in), "entries": [{ "id": "../broken" }, entry] });
     stage.put_home(folder.join("sessions-index.json"), format!("\u{feff}{index:#}"));
     let call = |id: &str| json!({ "id": id, "type": "function", "function": { "name": "bash", "arguments": "{\"command\":\"ls\"}" } });
     let lines = [
@@ -339,7 +342,7 @@ fn deep_codes_conversations_list_resume_and_stay_untouched() {
 #[test]
 fn a_broken_index_of_deep_codes_is_named() {
     let stage = Stage::new();
-    let folder = Path::new(".deepcode/projects").join(stage.work().to_str().unwrap().replace('/', "-"));
+    let folder = deep_code_folder(&stage.work());
     let index = stage.put_home(folder.join("sessions-index.json"), "{\"entries\": [");
     assert!(stage.run(["threads", "list"]).success().err.contains("sessions-index.json"));
     assert!(stage.run(["-l", "-n", "go on"]).err.contains("sessions-index.json"));

@@ -10,11 +10,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::engine::bash;
-use crate::harness::{Reply, Stage};
-
-fn native(path: &Path) -> String {
-    format!("Z:{}", path.display()).replace('/', "\\")
-}
+use crate::harness::{Reply, Stage, native};
 
 fn in_git_bash(path: &Path) -> String {
     format!("/z{}", path.display())

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::Stage;
+use crate::harness::{Stage, native};
 
 pub struct Editor {
     child: Child,
@@ -63,7 +63,7 @@ impl Editor {
     }
 
     pub fn new_session(&mut self) -> Value {
-        let opened = self.call("session/new", json!({"cwd": self.cwd, "mcpServers": []}));
+        let opened = self.call("session/new", json!({"cwd": native(&self.cwd), "mcpServers": []}));
         self.session = opened["sessionId"].as_str().unwrap_or_else(|| panic!("{opened}")).to_owned();
         opened
     }

@@ -7,9 +7,9 @@ use super::*;
 
 /// Writes the conversation whole, as Deep Code does. A message's text is its id, and its place is its time.
 fn save(stage: &Stage, updated: &str, messages: &[Value]) {
-    let folder = Path::new(".deepcode/projects").join(stage.work().to_str().unwrap().replace('/', "-"));
+    let folder = deep_code_folder(&stage.work());
     let entry = json!({"id": THEIRS, "summary": "Cart work", "createTime": LONG_AGO, "updateTime": updated});
-    let index = json!({"version": 1, "originalPath": stage.work(), "entries": [entry]});
+    let index = json!({"version": 1, "originalPath": native(&stage.work()), "entries": [entry]});
     stage.put_home(folder.join("sessions-index.json"), index.to_string());
     let line = |(place, message): (usize, &Value)| {
         let at = format!("2026-08-01T10:{place:02}:00.000Z");

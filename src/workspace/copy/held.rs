@@ -94,11 +94,16 @@ impl Held {
     }
 
     pub fn remove(self) -> Result<()> {
-        let folder = &self.copy.folder;
+        let folder = &self.copy.folder.clone();
         self.remove_temp()();
         // From here on a kill leaves what `clear` takes.
         let _ = fs::remove_file(folder.join(RECORD));
-        remove_tree(folder).with_context(|| text!("cannot remove {}", "无法删除 {}", folder.display()))
+        let removed = remove_tree(folder);
+        // On Windows, the deleted lock may stay in its folder until it is closed.
+        drop(self);
+        removed
+            .or_else(|error| fs::remove_dir(folder).map_err(|_| error))
+            .with_context(|| text!("cannot remove {}", "无法删除 {}", folder.display()))
     }
 }
 
