@@ -11,7 +11,7 @@ use super::origin::Origin;
 use super::{Note, agents, plugins};
 use crate::protocol::error::{Context, Result};
 use crate::protocol::{Mode, Text, text};
-use crate::settings::{Settings, fold};
+use crate::settings::{Settings, fold, with_slashes};
 use crate::workspace::strings::one_line;
 
 /// dcode keeps each subagent in a folder, in a file of this name.
@@ -146,7 +146,7 @@ impl Definitions {
             let Some(folder) = source.variable(&settings.dirs, name) else { continue };
             let rules = one.tools.iter_mut().flatten().chain(&mut one.disallowed_tools);
             for text in rules.chain([&mut one.instructions]) {
-                *text = text.replace(&format!("${{{name}}}"), &folder.to_string_lossy());
+                *text = text.replace(&format!("${{{name}}}"), &with_slashes(&folder));
             }
         }
         let ignored = fields.rest(&KEYS)?;

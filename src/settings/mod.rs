@@ -36,7 +36,7 @@ pub use kind::Kind;
 pub(crate) use kind::{flag, fold};
 pub use layer::Assignment;
 pub use mask::without_login;
-pub use paths::{path_from, posix_path, real, typed_path};
+pub use paths::{path_from, posix_path, real, typed_path, with_slashes};
 pub use project::{common_git_folder, git_folder, repository_of};
 pub(crate) use prompts::prompt;
 pub use secret_files::{is_env_file, is_secret_file};

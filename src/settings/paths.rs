@@ -21,6 +21,12 @@ pub fn posix_path(path: &Path) -> PathBuf {
     path.to_str().filter(|_| cfg!(windows)).map_or_else(|| path.into(), |it| to_git_bash(it).into())
 }
 
+/// For text that may end up in a command: with forward slashes on Windows too, since bash drops a backslash.
+pub fn with_slashes(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if cfg!(windows) { text.replace('\\', "/") } else { text.into_owned() }
+}
+
 /// Resolves symlinks. Windows answers in a form that git and shells refuse, and that equals no other path.
 pub fn real(path: &Path) -> io::Result<PathBuf> {
     // Most paths are real already. One call proves that, where `canonicalize` makes one for each level.

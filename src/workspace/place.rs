@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::settings::typed_path;
+use crate::settings::{typed_path, with_slashes};
 
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -22,14 +22,11 @@ impl Place {
         joined.components().filter(|part| *part != Component::CurDir).collect()
     }
 
-    /// The short form for people and the model: relative, if under the working directory. It has forward
-    /// slashes on Windows too, since bash would drop a backslash.
+    /// The short form for people and the model: relative, if under the working directory.
     pub fn show(&self, path: &Path) -> String {
-        let shown = match path.strip_prefix(&self.cwd) {
+        match path.strip_prefix(&self.cwd) {
             Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
-            Ok(relative) => relative.display().to_string(),
-            Err(_) => path.display().to_string(),
-        };
-        if cfg!(windows) { shown.replace('\\', "/") } else { shown }
+            relative => with_slashes(relative.unwrap_or(path)),
+        }
     }
 }

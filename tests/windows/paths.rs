@@ -142,3 +142,24 @@ fn a_device_or_a_share_outside_the_workspace_is_refused() {
     assert_eq!(verdict(&stage, "cat //office/files/a.txt"), "deny");
     assert_eq!(verdict(&stage, "ls 2>nul"), "allow");
 }
+
+#[test]
+fn bash_can_use_the_folders_that_a_plugin_names() {
+    let stage = Stage::new();
+    stage.put_home("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
+    stage.put_home("kit/say.sh", "echo said-$1");
+    stage
+        .put_home("kit/skills/ship/SKILL.md", "Ships\n\n<run>. ${CLAUDE_SKILL_DIR}/../../say.sh skill</run>");
+    let hook = json!({"type": "command", "command": ". '${CLAUDE_PLUGIN_ROOT}/say.sh' hook"});
+    stage.put_home(
+        "kit/hooks/hooks.json",
+        json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}}).to_string(),
+    );
+    stage.run(["plugin", "add", "--yes", &native(&stage.home().join("kit"))]).success();
+    stage.run(["-n", "/ship"]).success();
+
+    let prompt = stage.requests().pop().unwrap().prompt;
+    assert!(prompt.contains("said-hook"), "{prompt}");
+    let command = prompt.split_once("<run>").unwrap().1.split_once("</run>").unwrap().0;
+    assert_eq!(result(&stage, bash(command)).trim(), "said-skill");
+}

@@ -127,7 +127,7 @@ impl Runner {
 
     /// Some hooks put `${CLAUDE_PLUGIN_ROOT}` in single quotes. A value that could be syntax is left to the shell.
     fn shell(&self, script: &str) -> Command {
-        let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+        let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "/:._-".contains(c));
         let plain = Vec::from_iter(self.variables.iter().filter(|(_, value)| is_plain(value)).cloned());
         process::shell_command(&expand(&self.with_options(script), &plain), &self.environment)
     }

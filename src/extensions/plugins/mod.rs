@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 pub use self::source::{Candidate, Downloads, Offer, Source};
 pub use self::store::{Record, install, records, remove};
-use crate::settings::Settings;
+use crate::settings::{Settings, with_slashes};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plugin {
@@ -62,7 +62,7 @@ impl Plugin {
             ("PLUGIN_ROOT", &self.root),
             ("PLUGIN_DATA", &self.data),
         ];
-        let folders = folders.map(|(name, folder)| (name.to_owned(), folder.display().to_string()));
+        let folders = folders.map(|(name, folder)| (name.to_owned(), with_slashes(folder)));
         let options = self.options.iter().filter_map(|(key, default)| {
             let name = option_variable(key);
             let value = settings.variable(&name).or(default.clone())?;

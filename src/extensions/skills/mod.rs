@@ -18,7 +18,7 @@ use super::path_filter::PathFilter;
 use super::{Note, agents, front_matter};
 use crate::protocol::error::{Context, Result, bail, ensure};
 use crate::protocol::{Text, text};
-use crate::settings::{Dirs, Settings};
+use crate::settings::{Dirs, Settings, with_slashes};
 use crate::workspace::strings::clip;
 
 const MAX_DESCRIPTION: usize = 1024;
@@ -212,7 +212,7 @@ impl Skills {
                 _ => skill.found_in.variable(dirs, name),
             };
             let given = variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
-            given.or_else(|| Some(folder?.to_string_lossy().into_owned()))
+            given.or_else(|| Some(with_slashes(&folder?)))
         };
         let is_command = skill.folder().is_none();
         let template =
