@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::document::{Document, options};
 use super::layer::{elsewhere, may_be_foreign};
-use super::{Dirs, Kind, Secret, keys};
+use super::{Dirs, Kind, Secret, keys, persist};
 use crate::protocol::error::{Context, Result, bail, ensure};
 use crate::protocol::text;
 
@@ -89,7 +89,7 @@ pub fn update_file(
         let mut fresh = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&dirs.config))?;
         fresh.write_all(text.as_bytes())?;
         fresh.as_file().sync_all()?;
-        fresh.persist(&target).map(drop).map_err(|failure| failure.error)
+        persist(fresh.into_temp_path(), &target)
     };
     replace().with_context(cannot)
 }

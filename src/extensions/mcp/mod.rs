@@ -36,7 +36,7 @@ pub use self::user::{Answer, Question, User};
 use crate::deepseek::{ToolSpec, estimate_text};
 use crate::protocol::error::{Context, Result};
 use crate::protocol::{McpMenu, Text, text};
-use crate::settings::Settings;
+use crate::settings::{Settings, persist};
 
 /// Every declared tool is paid for in every request. The rest are reached through `use_tool`.
 const MOST_DECLARED: usize = 24;
@@ -186,5 +186,5 @@ fn save_private(path: &std::path::Path, bytes: &[u8]) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let mut fresh = tempfile::NamedTempFile::new_in(folder)?;
     std::io::Write::write_all(&mut fresh, bytes)?;
-    fresh.persist(path).map(drop).map_err(|failure| failure.error)
+    persist(fresh.into_temp_path(), path)
 }

@@ -10,7 +10,7 @@ use super::manifest::{Parts, check_name};
 use super::{Candidate, Plugin, Source};
 use crate::protocol::error::{Context, Result, ensure};
 use crate::protocol::text;
-use crate::settings::{Dirs, is_absent, read_text};
+use crate::settings::{Dirs, is_absent, persist, read_text};
 
 const VERSION: u32 = 1;
 
@@ -124,7 +124,7 @@ fn change(dirs: &Dirs, edit: impl FnOnce(&mut Vec<Record>) -> Result<()>) -> Res
     let mut fresh = tempfile::NamedTempFile::new_in(folder(dirs))?;
     fresh.write_all(&serde_json::to_vec(&Index { version: VERSION, plugins })?)?;
     fresh.as_file().sync_all()?;
-    fresh.persist(index(dirs))?;
+    persist(fresh.into_temp_path(), &index(dirs))?;
     Ok(())
 }
 

@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use tempfile::{Builder, TempPath};
 
 use super::local::open_without_waiting;
+use crate::settings::persist;
 
 pub(super) const PREFIX: &str = ".deepcode-saving-";
 /// How much of a folder is looked through for leftovers.
@@ -37,7 +37,7 @@ impl Temporary {
                 Builder::new().prefix(PREFIX).make_in(folder, |it| link(&self.file, it))?.into_temp_path()
             }
         };
-        let renamed = rename(name, target);
+        let renamed = persist(name, target);
         let _ = self.file.unlock();
         renamed
     }
@@ -64,23 +64,6 @@ impl Temporary {
     fn unnamed(_: &Path, _: u32) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
-}
-
-/// Windows refuses to replace a file that is open, as one is for a moment in a virus scanner or another deepcode.
-fn rename(mut name: TempPath, target: &Path) -> io::Result<()> {
-    const ACCESS_DENIED: i32 = 5;
-    const SHARING_VIOLATION: i32 = 32;
-    let deadline = Instant::now() + Duration::from_secs(1);
-    while let Err(failed) = name.persist(target) {
-        let is_busy =
-            cfg!(windows) && matches!(failed.error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION));
-        if !is_busy || Instant::now() > deadline {
-            return Err(failed.error);
-        }
-        name = failed.path;
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    Ok(())
 }
 
 /// The only way to name an unnamed file without privileges.
