@@ -10,6 +10,7 @@ use std::path::Path;
 use super::catalog::StoredConversation;
 use crate::protocol::error::{Context, Result};
 use crate::protocol::text;
+use crate::settings;
 
 const INDEX: &str = "index.jsonl";
 /// Superseded lines are dropped each time the file grows by this much.
@@ -78,7 +79,7 @@ fn tidy(project_folder: &Path) -> io::Result<()> {
         latest(&bytes).filter(|(stored, _)| ids.contains(&stored.id)).map(|(_, line)| line).collect();
     let temporary = path.with_extension("new");
     fs::write(&temporary, lines.concat())?;
-    fs::rename(temporary, path)
+    settings::rename(&temporary, &path)
 }
 
 fn lock(project_folder: &Path) -> io::Result<File> {

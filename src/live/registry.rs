@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::error::{Context, Result, bail};
 use crate::protocol::{Spend, Text, text};
-use crate::settings::Dirs;
+use crate::settings::{Dirs, rename};
 use crate::workspace::folder_watch::FolderWatch;
 use crate::workspace::socket;
 
@@ -81,7 +81,7 @@ impl Registration {
     pub fn publish(&self, live: Live) -> io::Result<()> {
         let draft = self.stem.with_extension(DRAFT);
         fs::write(&draft, serde_json::to_vec(&Entry { version: FORMAT_VERSION, live })?)?;
-        fs::rename(draft, self.stem.with_extension(ENTRY))
+        rename(&draft, &self.stem.with_extension(ENTRY))
     }
 }
 

@@ -10,6 +10,7 @@ use super::journal::Edit;
 use super::node::{Key, Node};
 use crate::protocol::error::{Context, Result, bail, ensure};
 use crate::protocol::{Doubt, Text, text};
+use crate::settings;
 use crate::workspace::parallel::map_in_parallel;
 use crate::workspace::watch::{self, Owner};
 
@@ -224,7 +225,7 @@ impl<'a> Steps<'a> {
                 }
                 Node::Absent | Node::Skipped(_) => bail!(Doubt::Missing.reason()),
             }
-            let rename = || fs::rename(&temporary, path);
+            let rename = || settings::rename(&temporary, path);
             if present.is_absent() { Ok(rename()?) } else { self.replace(path, edit, rename) }
         };
         write().inspect_err(|_: &anyhow::Error| drop(fs::remove_file(&temporary)))

@@ -23,7 +23,7 @@ pub use self::held::{Held, clear};
 use super::watch::{self, Nanos, Stamp};
 use crate::protocol::error::{Context, Result, bail, ensure};
 use crate::protocol::{Text, text};
-use crate::settings::{Dirs, common_git_folder, git_folder, real};
+use crate::settings::{Dirs, common_git_folder, git_folder, real, rename};
 
 const VERSION: u32 = 1;
 const RECORD: &str = "copy.json";
@@ -181,7 +181,7 @@ impl PrivateCopy {
     fn save(&self) -> Result<()> {
         let unfinished = self.folder.join("copy.new");
         fs::write(&unfinished, serde_json::to_vec(self)?)?;
-        Ok(fs::rename(unfinished, self.folder.join(RECORD))?)
+        Ok(rename(&unfinished, &self.folder.join(RECORD))?)
     }
 
     /// Whether it is a copy of `root` as this process sees it.
