@@ -3,8 +3,9 @@
 //! The full-size picture need never be in memory.
 
 use anyhow::{Context, Result};
-use deepcode_resize::{resize_rgb, resize_rgba};
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::TypedImage;
+use fast_image_resize::pixels::{U8x3, U8x4};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 use parking_lot::Mutex;
 
 use super::geometry::Size;
@@ -85,7 +86,7 @@ fn scale_rows(
     (width, height): Size,
     mut next_row: impl FnMut(&mut [u8]) -> Result<()> + Send,
 ) -> Result<Pixels> {
-    let resize = if channels == 3 { resize_rgb } else { resize_rgba };
+    let resize = if channels == 3 { resize::<U8x3> } else { resize::<U8x4> };
     let (source_stride, stride) = (from.0 as usize * channels, width as usize * channels);
     let ratio = f64::from(from.1) / f64::from(height);
     // In whole 1/1024ths, the last band's top and height add up to exactly the picture's.
@@ -122,10 +123,25 @@ fn scale_rows(
             .resize_alg(ResizeAlg::Convolution(FILTER))
             .use_alpha(is_see_through(&window, channels))
             .crop(0.0, edge(first) - first_needed(first) as f64, from.0.into(), edge(end) - edge(first));
-        resize(&mut resizer, (&mut window, from.0), (band, width), &options)?;
+        resize(&mut resizer, &mut window, from.0, band, width, &options)?;
         spare.lock().push((window, resizer));
         Ok(())
     });
     results.into_iter().collect::<Result<()>>()?;
     Ok(Pixels { width, height, channels, data })
+}
+
+/// Typed, because each kind of pixel or image that might be passed costs half a megabyte of code.
+fn resize<P: PixelTrait>(
+    resizer: &mut Resizer,
+    source: &mut [u8],
+    source_width: u32,
+    result: &mut [u8],
+    width: u32,
+    options: &ResizeOptions,
+) -> Result<()> {
+    let rows = |bytes: usize, width: u32| (bytes / (width as usize * P::size())) as u32;
+    let source = TypedImage::<P>::from_buffer(source_width, rows(source.len(), source_width), source)?;
+    let mut result = TypedImage::<P>::from_buffer(width, rows(result.len(), width), result)?;
+    Ok(resizer.resize_typed(&source, &mut result, options)?)
 }
