@@ -131,7 +131,6 @@ fn scale_rows(
     Ok(Pixels { width, height, channels, data })
 }
 
-/// Typed, because each kind of pixel or image that might be passed costs half a megabyte of code.
 fn resize<P: PixelTrait>(
     resizer: &mut Resizer,
     source: &mut [u8],
@@ -140,8 +139,11 @@ fn resize<P: PixelTrait>(
     width: u32,
     options: &ResizeOptions,
 ) -> Result<()> {
-    let rows = |bytes: usize, width: u32| (bytes / (width as usize * P::size())) as u32;
-    let source = TypedImage::<P>::from_buffer(source_width, rows(source.len(), source_width), source)?;
-    let mut result = TypedImage::<P>::from_buffer(width, rows(result.len(), width), result)?;
-    Ok(resizer.resize_typed(&source, &mut result, options)?)
+    Ok(resizer.resize_typed(&typed::<P>(source, source_width)?, &mut typed(result, width)?, options)?)
+}
+
+/// Typed, because each kind of pixel or image that might be passed costs half a megabyte of code.
+fn typed<P: PixelTrait>(rows: &mut [u8], width: u32) -> Result<TypedImage<'_, P>> {
+    let height = rows.len() / (width as usize * P::size());
+    Ok(TypedImage::from_buffer(width, height as u32, rows)?)
 }
