@@ -11,7 +11,9 @@ use tempfile::TempDir;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The middle of the visible thing with this selector and text, once nothing is in the way of a click there.
-const TARGET: &str = "(selector, text) => {
+/// A frame is drawn first, since that is when the page scrolls to follow what has grown.
+const TARGET: &str = "async (selector, text) => {
+    await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
     const all = [...document.querySelectorAll(selector)];
     const found = all.find((it) => it.checkVisibility() && (it.ariaLabel ?? it.textContent).includes(text));
     found?.scrollIntoView({block: 'nearest'});
@@ -154,7 +156,17 @@ impl Browser {
 
     #[track_caller]
     pub fn click(&mut self, selector: &str, text: &str) -> &mut Self {
-        let point = self.until(&format!("({TARGET})({}, {})", json!(selector), json!(text)));
+        let point = self.target(selector, text);
+        self.click_at(&point)
+    }
+
+    /// Waits until it can be clicked, and gives the place.
+    #[track_caller]
+    pub fn target(&mut self, selector: &str, text: &str) -> Value {
+        self.until(&format!("({TARGET})({}, {})", json!(selector), json!(text)))
+    }
+
+    pub fn click_at(&mut self, point: &Value) -> &mut Self {
         for kind in ["mousePressed", "mouseReleased"] {
             let event =
                 json!({"type": kind, "x": point["x"], "y": point["y"], "button": "left", "clickCount": 1});

@@ -123,8 +123,9 @@ fn panel(trial: &Trial, button: &str) -> Result<Sample> {
     let (mut page, name) = (Page::open(trial), script_a_write(trial));
     let path = page.begin(trial, &["-y"])?;
     page.browser.visit(&page.server.url(&path)).see("#entries", THE_END).evaluate(&watch("#panel", &name));
+    let point = page.browser.target("#head button", button);
     let started = now()?;
-    page.browser.click("#head button", button);
+    page.browser.click_at(&point);
     page.since(started)
 }
 
@@ -134,8 +135,8 @@ fn approval(trial: &Trial) -> Result<Sample> {
     let path = page.begin(trial, &["--mode", "ask"])?;
     page.browser.visit(&page.server.url(&path)).see(".question", &name).evaluate(&watch("#entries", THE_END));
     // A new question ignores clicks for a moment, on purpose.
-    page.browser.until("document.querySelector('.question').getAnimations().length === 0");
+    let point = page.browser.target(".question button", "Apply");
     let started = now()?;
-    page.browser.click(".question button", "Apply");
+    page.browser.click_at(&point);
     page.since(started)
 }
