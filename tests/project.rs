@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::engine::bash;
 use crate::harness::{Reply, Stage};
 
-fn git(stage: &Stage, arguments: &[&str]) {
+pub fn git(stage: &Stage, arguments: &[&str]) {
     let output = stage.program("git").args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

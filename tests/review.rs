@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::engine::bash;
 use crate::harness::{Reply, Stage};
+use crate::project::git;
 use crate::steering::settings;
 
 struct Reviewer {
@@ -69,10 +70,6 @@ impl Reviewer {
     fn text(&self) -> String {
         String::from_utf8(self.stage.get("a.txt")).unwrap()
     }
-
-    fn git(&self, arguments: &[&str]) {
-        assert!(self.stage.program("git").args(arguments).output().unwrap().status.success());
-    }
 }
 
 /// Thirty lines, of which the third and the twentieth are given.
@@ -92,10 +89,10 @@ async fn changes_are_those_of_the_turn_the_conversation_or_a_ref() {
     stage.put("touched", "same\n");
     stage.git_commit();
     let mut reviewer = Reviewer::start(stage, Mode::Yolo).await;
-    reviewer.git(&["branch", "work"]);
+    git(&reviewer.stage, &["branch", "work"]);
     reviewer.stage.put("theirs", "added to main since\n");
     reviewer.stage.git_commit();
-    reviewer.git(&["checkout", "-q", "work"]);
+    git(&reviewer.stage, &["checkout", "-q", "work"]);
     reviewer.stage.put("committed", "c\n");
     reviewer.stage.git_commit();
     for name in ["ignored", "touched"] {
@@ -197,10 +194,11 @@ async fn against_a_ref_a_new_file_goes_a_deleted_one_returns_and_no_filter_runs(
     stage.put("data.big", "1\n");
     std::fs::set_permissions(stage.put("run.sh", "echo\n"), PermissionsExt::from_mode(0o755)).unwrap();
     stage.git_commit();
+    // Before the launch, which runs `git status` in the background if it finds no filter.
+    git(&stage, &["config", "filter.store.clean", "touch filtered; cat"]);
+    git(&stage, &["config", "filter.store.required", "true"]);
     let reviewer = Reviewer::start(stage, Mode::Yolo).await;
     let stage = &reviewer.stage;
-    reviewer.git(&["config", "filter.store.clean", "touch filtered; cat"]);
-    reviewer.git(&["config", "filter.store.required", "true"]);
     stage.put("a.txt", text("A", "B").replace('\n', "\r\n"));
     stage.put("data.big", "2\n");
     stage.put("new.txt", "new\n");
