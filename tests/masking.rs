@@ -35,3 +35,29 @@ fn a_deleted_env_file_is_masked_and_source_code_is_not() {
         }
     }
 }
+
+#[test]
+fn a_webhook_is_masked_and_one_from_the_shell_stays_out_of_the_sandbox() {
+    let stage = Stage::new();
+    stage.settings(serde_json::json!({"env": {
+        "SLACK_WEBHOOK_URL": "https://hooks.slack.test/services/T0000/B0000/abcdEFGH1234ijklMNOP5678",
+        "BOT": "https://feishu.test/open-apis/bot/v2/hook/0a1b2c3d-1111-2222-3333-444455556666",
+        "PAID_WEBHOOK": "https://shop.test/api/payment-succeeded",
+    }}));
+    stage.env("DING_WEBHOOK", "https://ding.test/robot/send?access_token=9f8e7d6c5b4a39281706f5e4");
+    let show = [bash("printenv SLACK_WEBHOOK_URL BOT PAID_WEBHOOK; echo \"${DING_WEBHOOK-none}\"")];
+    let of_settings = "https://hooks.slack.test/services/T0000/B0000/[masked:SLACK_WEBHOOK_URL]\n\
+        https://feishu.test/open-apis/bot/v2/hook/[masked:BOT]\nhttps://shop.test/api/payment-succeeded\n";
+    let [text] = results(&stage, &["-y"], show);
+    assert_eq!(
+        text.trim(),
+        format!("{of_settings}https://ding.test/robot/send?access_token=[masked:DING_WEBHOOK]")
+    );
+    if cfg!(target_os = "linux") {
+        // These only read, and a piece of the value would get past its mask.
+        let pieces = [bash("echo \"${DING_WEBHOOK:50:9}\""), bash("printenv DING_WEBHOOK | cut -c 51-59")];
+        for text in results(&stage, &["--mode", "accept"], pieces) {
+            assert!(text.starts_with("(no output)"), "{text}");
+        }
+    }
+}

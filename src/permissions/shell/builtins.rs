@@ -10,6 +10,7 @@ use super::{Shell, is_blank, node_text};
 use crate::permissions::effect::{Effect, Step};
 use crate::permissions::rule::wildcard;
 use crate::protocol::text;
+use crate::workspace::secrets::inherits_secret;
 
 /// These only change how output looks.
 const HARMLESS: &str = "LC_* LANG LANGUAGE TZ TERM COLUMNS LINES NO_COLOR FORCE_COLOR CLICOLOR* GREP_COLOR* CI \
@@ -40,7 +41,7 @@ impl Shell<'_> {
             (_, "PWD", [folder]) => path(folder),
             (_, "?" | "$" | "#" | "RANDOM", _) => Word::number(),
             _ => {
-                self.names_secret |= is_among(name, SECRET);
+                self.names_secret |= may_hold_secret(name);
                 Word::One
             }
         }
@@ -144,7 +145,7 @@ impl Shell<'_> {
                 !format.starts_with("-v") && format != "--" && !conversions.any(assigns)
             }),
             ("printenv", Some(names @ [_, ..])) => {
-                names.iter().all(|it| !it.starts_with('-') && !is_among(it, SECRET))
+                names.iter().all(|it| !it.starts_with('-') && !may_hold_secret(it))
             }
             ("read", Some(arguments)) => {
                 let value = if self.stdin == Word::Listed { Word::Listed } else { Word::One };
@@ -263,4 +264,8 @@ fn is_plain_test(words: &[Word]) -> bool {
     let may_be_flag = |word: &Word| word.known().is_none_or(|it| it == "-v");
     let may_index = |word: &Word| word.known().is_none_or(|it| it.contains('['));
     !words.contains(&Word::Many) && !words.windows(2).any(|pair| may_be_flag(&pair[0]) && may_index(&pair[1]))
+}
+
+fn may_hold_secret(variable: &str) -> bool {
+    is_among(variable, SECRET) || inherits_secret(variable)
 }

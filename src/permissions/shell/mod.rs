@@ -88,7 +88,7 @@ struct Shell<'r> {
     fuel: usize,
     /// An earlier step may have changed the files that we look at.
     changed: bool,
-    /// The command in hand expands a variable that is named like a secret.
+    /// The command in hand expands a variable that holds a secret, or is named like one.
     names_secret: bool,
     deadline: Instant,
 }

@@ -45,7 +45,7 @@ impl History {
             prompts.retain(|earlier| earlier != text);
             prompts.push(text.to_owned());
         }
-        let Some(max_bytes) = self.max_bytes.filter(|_| !self.holds_key(text)) else { return Ok(()) };
+        let Some(max_bytes) = self.max_bytes.filter(|_| !self.holds_secret(text)) else { return Ok(()) };
         let mut file = self.open()?;
         let record = serde_json::to_string(&Record { version: VERSION, text: text.to_owned() })?;
         file.seek(SeekFrom::End(0))?;
@@ -92,10 +92,11 @@ impl History {
         Some(prompt)
     }
 
-    /// One of ours, or a word that has the form of one.
-    fn holds_key(&self, text: &str) -> bool {
+    /// One of our keys, a word that has the form of one, or a setting, whose value may be any secret.
+    fn holds_secret(&self, text: &str) -> bool {
         let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
-        words.any(|word| word.starts_with("sk-") && word.len() > 20)
+        text.starts_with("/config ")
+            || words.any(|word| word.starts_with("sk-") && word.len() > 20)
             || self.keys.iter().any(|key| text.contains(key.expose()))
     }
 
@@ -134,6 +135,7 @@ mod tests {
         let mut history = History::new(&settings, Some(400));
         (0..50).for_each(|number| history.add(&format!("line\n{number}")).unwrap());
         history.add("use our-key").and(history.add("/auth sk-0123456789abcdef0123456789")).unwrap();
+        history.add("/config env.SLACK_WEBHOOK_URL https://hooks.test/a").unwrap();
         assert!(dirs.store.join("history.jsonl").metadata().unwrap().len() <= 400);
 
         let mut history = History::new(&settings, Some(400));

@@ -36,9 +36,9 @@ fn withhold_secrets(command: &mut Command) {
     }
 }
 
-/// `None` if any of a login may be left.
+/// `None` if any of a login may be left, or if the secret is not a login.
 fn without_login(value: &str) -> Option<String> {
-    let mut address = url::Url::parse(value).ok()?;
+    let mut address = url::Url::parse(value).ok().filter(|_| value.contains('@'))?;
     address.set_password(None).and_then(|()| address.set_username("")).ok()?;
     Some(String::from(address)).filter(|address| !address.contains('@'))
 }

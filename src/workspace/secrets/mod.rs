@@ -193,6 +193,11 @@ impl Secrets {
     }
 }
 
+/// Whether this variable of our own environment holds one.
+pub fn inherits_secret(name: &str) -> bool {
+    std::env::var(name).is_ok_and(|value| secret_in_variable(name, &value).is_some())
+}
+
 /// The part of a file in which a random word is a secret, as a certificate or a branch's name is not.
 fn with_values(path: &Path, content: String) -> String {
     if path.ends_with(files::GIT_CONFIG) {

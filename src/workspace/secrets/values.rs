@@ -44,7 +44,7 @@ pub fn secrets_in(content: &str) -> Vec<(&str, Secret<'_>)> {
     found
 }
 
-/// The environment is full of paths and hashes, so there it takes a telling name or a login.
+/// The environment is full of paths and hashes, so there it takes a telling name, a login or a webhook.
 pub fn secret_in_variable<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> {
     let is_path = matches!(name, "PWD" | "OLDPWD")
         || ((value.starts_with('/') || value.contains('\\')) && !is_certain(name));
@@ -54,7 +54,17 @@ pub fn secret_in_variable<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> 
             Holds::Either => value.len() >= 16 && !value.contains(' '),
             Holds::Likely | Holds::Secret => true,
         };
-    (is_named || (value.contains("://") && value.contains('@'))).then(|| secret_part(name, value))?
+    let has_login = value.contains("://") && value.contains('@');
+    if is_named || has_login { secret_part(name, value) } else { webhook_secret(name, value) }
+}
+
+/// Whoever has a webhook's address can post to it. The secret runs from its first token to its end.
+fn webhook_secret<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> {
+    let (_, path) = value.split_once("://")?.1.split_once('/')?;
+    let says_hook = [name, value].iter().any(|text| text.to_ascii_lowercase().contains("hook"));
+    let is_opaque = |part: &&str| part.len() >= 20 && !is_identifier(part) && !is_placeholder(part);
+    let token = path.split(['/', '?', '&', '=']).find(is_opaque).filter(|_| says_hook)?;
+    Some(Secret::Everywhere(&path[path.find(token)?..]))
 }
 
 /// Whether a line, which a search may have put a path before, could come from a file of secrets.
@@ -104,6 +114,9 @@ pub fn unquoted(value: &str) -> &str {
 }
 
 fn secret_part<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> {
+    if let Some(secret) = webhook_secret(name, value) {
+        return Some(secret);
+    }
     // A connection string, or a query.
     let mut fields = value.split([';', '&', '?']).skip(1).filter_map(|field| field.split_once('='));
     if let Some(secret) = fields.find_map(|(name, value)| judge(holds(name), value)) {
@@ -190,6 +203,9 @@ mod tests {
             ("# OLD_TOKEN='abc123def456'", Some("abc123def456")),
             ("DATABASE_URL=postgres://app:s3cr3tpw9@db/app", Some("s3cr3tpw9")),
             ("HOOK=https://chat.test/hooks/a8F3kL9qZ2xW7vB4nM6tY1", Some("a8F3kL9qZ2xW7vB4nM6tY1")),
+            ("CHAT=https://hooks.test/T01/B02/qWeRtYzXcVbNmLkJhGfDsApO", Some("qWeRtYzXcVbNmLkJhGfDsApO")),
+            ("WEBHOOK=https://chat.test/a1b2c3d4e5f6a7b8c9d0e1@f2/g3", Some("a1b2c3d4e5f6a7b8c9d0e1@f2/g3")),
+            ("WEBHOOK_URL=https://shop.test/api/stripe-payment-succeeded", None),
             ("STRIPE=a8F3kL9qZ2xW7vB4nM6tY1", Some("a8F3kL9qZ2xW7vB4nM6tY1")),
             (
                 "MIIEvQ1BADANBgkqhk1G9w0BAQEFAASCBKcwggSjAg==\"",
