@@ -219,10 +219,7 @@ impl Host {
 
     pub fn key_advice(&self) -> Text {
         let Provider { name, key_variable, .. } = &self.provider;
-        let general = text!(
-            "put it in ~/.deepcode/settings.json as {{\"env\": {{\"API_KEY\": \"…\"}}}}",
-            "在 ~/.deepcode/settings.json 中写入 {{\"env\": {{\"API_KEY\": \"…\"}}}}"
-        );
+        let general = text!("run `deepcode auth set`", "运行 `deepcode auth set`");
         match key_variable {
             Some(variable) if self.named => text!(
                 "Set {variable}, or run `deepcode auth set {name}`.",

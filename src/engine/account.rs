@@ -60,11 +60,8 @@ pub async fn check_key(
     let model = resolve(settings, model)?;
     let provider = providers(settings)?.into_iter().find(|it| Some(&*it.name) == provider_of(&model));
     let base_url = host.or(provider.map(|provider| provider.base_url)).or(settings.base_url.clone());
-    let trial = Settings { api_key: Some(Secret::new(key)), base_url, ..settings.clone() };
-    let tried = match Model::resolve(&trial, &model.id) {
-        Ok(model) => model,
-        Err(error) => return Ok(KeyCheck::Refused(error.into())),
-    };
+    let trial = Settings { api_key: Some(settings::parse_key(&key)?), base_url, ..settings.clone() };
+    let tried = Model::resolve(&trial, &model.id)?;
     Ok(match Client::new(&trial).check_key(&tried).await {
         Ok(()) => KeyCheck::Accepted,
         Err(Failure::BadKey(_)) => {

@@ -43,7 +43,7 @@ pub(crate) use prompts::prompt;
 pub(crate) use rename::{persist, rename};
 pub use secret_files::{is_env_file, is_secret_file};
 pub use sources::{Layered, Sources};
-pub use store::{always_allow, save, save_key, save_key_at, update_file};
+pub use store::{always_allow, parse_key, save, save_key, save_key_at, update_file};
 pub use text::{is_absent, metadata, read_text};
 pub use typed::typed;
 pub use values::*;

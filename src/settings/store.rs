@@ -23,9 +23,15 @@ pub fn save_key(dirs: &Dirs, provider: Option<&str>, key: &Secret) -> Result<()>
 }
 
 pub fn save_key_at(dirs: &Dirs, key_path: &[&str], key: &Secret) -> Result<()> {
-    ensure!(!key.expose().trim().is_empty(), "the key is empty", "密钥是空的");
-    let key = Kind::Key.check(&key.expose().into()).map_err(|why| text!("that {why}", "输入的内容{why}"))?;
-    save(dirs, key_path, Some(key))
+    save(dirs, key_path, Some(parse_key(key.expose())?.expose().into()))
+}
+
+/// A key as it is pasted, which may be from a header.
+pub fn parse_key(pasted: &str) -> Result<Secret> {
+    let key = pasted.trim().trim_start_matches("Bearer ").trim();
+    ensure!(!key.is_empty(), "the key is empty", "密钥是空的");
+    Kind::Key.check(&key.into()).map_err(|why| text!("that {why}", "输入的内容{why}"))?;
+    Ok(Secret::new(key))
 }
 
 /// Remembers rules for this project and its worktrees alone.

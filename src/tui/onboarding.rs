@@ -126,20 +126,32 @@ pub async fn ask_key(screen: &mut Screen, engine: &Connection, dirs: &Dirs) -> R
         match form.take(&screen.next().await?) {
             None => continue,
             Some(Outcome::Cancelled) => return Ok(false),
-            Some(Outcome::Submitted) if matches!(form.state, State::Unchecked(_)) => break,
-            Some(Outcome::Submitted) => form.state = State::Checking,
+            Some(Outcome::Submitted) => {}
         }
-        screen.paint(&[], form.draw(screen.size()), screen.size())?;
-        tokio::select! {
-            checked = engine.check_key(form.key(), form.host()) => match checked? {
-                KeyCheck::Accepted => break,
-                KeyCheck::Refused(why) => form.refuse(local(&why)),
-                KeyCheck::Unknown(why) => form.state = State::Unchecked(local(&why)),
+        let checked = if matches!(form.state, State::Unchecked(_)) {
+            Ok(KeyCheck::Accepted)
+        } else {
+            form.state = State::Checking;
+            screen.paint(&[], form.draw(screen.size()), screen.size())?;
+            tokio::select! {
+                checked = engine.check_key(form.key(), form.host()) => checked,
+                escaped = escape(screen) => {
+                    form.state = escaped.map(|()| State::Typing)?;
+                    continue;
+                }
+            }
+        };
+        // No error closes the form, since the next paste of the key would be sent as a prompt.
+        match checked {
+            Ok(KeyCheck::Accepted) => match engine.save_key(form.key(), form.host()).await {
+                Ok(()) => break,
+                Err(error) => form.refuse(local(&error.into())),
             },
-            escaped = escape(screen) => form.state = escaped.map(|()| State::Typing)?,
+            Ok(KeyCheck::Refused(why)) => form.refuse(local(&why)),
+            Ok(KeyCheck::Unknown(why)) => form.state = State::Unchecked(local(&why)),
+            Err(error) => form.refuse(local(&error.into())),
         }
     }
-    engine.save_key(form.key(), form.host()).await?;
     if language::current() != before {
         let tag = if before == Language::English { "zh-CN" } else { "en" };
         settings::save(dirs, &["ui", "language"], Some(tag.into()))?;

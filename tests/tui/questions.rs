@@ -158,6 +158,20 @@ fn the_first_run_checks_a_key_saves_it_and_goes_on() {
 }
 
 #[test]
+fn no_error_closes_the_key_form() {
+    let stage = Stage::new();
+    let settings = stage.home().join(".deepcode/settings.json");
+    let mut window = Window::open(&stage, &[]);
+    window.send("/auth", "key  »").send("sk-two words", "in ASCII without spaces").see("Paste it again.");
+    let good = std::fs::read(&settings).unwrap();
+    std::fs::write(&settings, "{ broken").unwrap();
+    window.send("sk-first", "settings.json:").see("Paste it again.");
+    std::fs::write(&settings, good).unwrap();
+    window.send("Bearer sk-second", "The key is saved.");
+    assert!(saved(&stage)["env"]["API_KEY"] == "sk-second" && stage.requests().is_empty());
+}
+
+#[test]
 fn the_first_run_can_name_another_host() {
     let (stage, other) = (Stage::new(), crate::harness::Service::start());
     stage.settings(json!({"env": {"API_KEY": null}}));
