@@ -122,6 +122,21 @@ fn a_seen_file_that_someone_else_changes_is_named_once() {
 }
 
 #[test]
+fn after_a_resume_the_models_own_changes_are_not_called_the_users() {
+    let stage = Stage::new();
+    let names = ["own", "moved", "both", "theirs"];
+    names.iter().for_each(|name| drop(stage.put(name, "old\n")));
+    stage.script(names.map(read));
+    stage.script([bash("sed -i.bak s/ld/ne/ own both; mv moved there")]);
+    stage.run(["-y", "-n", "go"]).success();
+    stage.put("both", "one\nand theirs\n");
+    stage.put("theirs", "new\n");
+    stage.run(["-l", "-n", "take it back"]).success();
+    let news = stage.requests().pop().unwrap().news();
+    assert!(news.contains(r#"saw them: "theirs", "both". "#), "{news}");
+}
+
+#[test]
 fn a_change_that_the_models_next_edit_passes_over_is_named_too() {
     let stage = Stage::new();
     let path = stage.put("a", "one\ntwo\n");

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -14,9 +15,11 @@ use crate::workspace::watch::{Nanos, Stamp};
 /// What one look may read without leaving the runtime's thread.
 const QUICK_BYTES: u64 = 256 << 10;
 
-/// By path.
 #[derive(Default)]
-pub struct Compared(Mutex<HashMap<String, Comparison>>);
+pub struct Compared {
+    by_path: Mutex<HashMap<String, Comparison>>,
+    has_looked: AtomicBool,
+}
 
 #[derive(Default)]
 struct Comparison {
@@ -34,9 +37,14 @@ pub struct Changed {
 }
 
 impl Compared {
+    /// True once.
+    pub fn is_first_look(&self) -> bool {
+        !self.has_looked.swap(true, Relaxed)
+    }
+
     /// Those that may have changed. It reads little, so that the usual step need not wait for another thread.
     pub fn in_doubt(&self, mut seen: Vec<Latest>) -> Vec<Latest> {
-        let (mut compared, mut room) = (self.0.lock(), QUICK_BYTES);
+        let (mut compared, mut room) = (self.by_path.lock(), QUICK_BYTES);
         seen.retain(|Latest { path, version, edited_unseen }| {
             let (stamp, last) = (Stamp::at(path.as_ref()).ok(), compared.get(path));
             if last.is_some_and(|last| (&last.of.0, last.of.1) == (version, stamp)) {
@@ -56,7 +64,7 @@ impl Compared {
 
     /// Of those in doubt. Blocks.
     pub fn changed(&self, seen: Vec<Latest>, files: &dyn Files) -> Vec<Changed> {
-        let (mut compared, mut changed) = (self.0.lock(), Vec::new());
+        let (mut compared, mut changed) = (self.by_path.lock(), Vec::new());
         for Latest { path, version, edited_unseen } in seen {
             let (last, path) = (compared.entry(path.clone()).or_default(), PathBuf::from(path));
             let (stamp, is_first) = (Stamp::at(&path).ok(), last.of.0.is_empty());

@@ -16,6 +16,7 @@ const NAMED_FILES: usize = 10;
 pub async fn note(agent: &Agent) -> Result<Option<String>> {
     // Taken first, so that whatever these calls changed is found below.
     let mut own = agent.gate.snapshots.take_changed_by_commands();
+    let is_first_look = agent.compared.is_first_look();
     if agent.services.remote.is_some() {
         return Ok(None);
     }
@@ -34,6 +35,14 @@ pub async fn note(agent: &Agent) -> Result<Option<String>> {
     changed.retain(|Changed { path, at, .. }| {
         !own.iter().any(|(ended, paths)| at.is_none_or(|at| at <= *ended) && paths.contains(path))
     });
+    if is_first_look {
+        // What commands changed before the conversation was resumed is known only to undo.
+        let turns = Vec::from_iter(agent.log.lock().conversation.prompts().map(|(turn, ..)| turn));
+        let (undo, paths) =
+            (agent.gate.snapshots.undo.clone(), changed.iter().map(|it| it.path.clone()).collect());
+        let own = blocking(move || Ok(undo.unchanged_since(&turns, &paths))).await?;
+        changed.retain(|file| !own.contains(&file.path));
+    }
     let name = |file: &Changed| {
         format!("{:?}{}", agent.place.show(&file.path), if file.is_deleted { " (deleted)" } else { "" })
     };

@@ -36,6 +36,7 @@ use parking_lot::Mutex;
 
 pub use self::apply::{Application, Applied, Conflicts};
 use self::journal::{Direction, Edit, Event, Journal, Record, Uncopied};
+use self::node::Node;
 use self::packages::{Packages, is_package};
 use self::plan::Planned;
 use self::project::Project;
@@ -218,7 +219,29 @@ impl Undo {
             recorder.catch_up()?;
             let records = listed(recorder, turns).filter(|it| !(it.certain && only_unknown_writers));
             let edits = records.map(|record| &record.edit).filter(|edit| !edit.is_of_folder());
-            Ok(plan::histories(edits).into_keys().map(|path| recorder.project.shown(path)).collect())
+            let mut histories = plan::histories(edits);
+            // Not a temporary file, such as that of `sed -i`.
+            histories.retain(|_, edits| {
+                edits.first().is_some_and(|edit| !edit.before.is_absent())
+                    || edits.last().is_some_and(|edit| !edit.after.is_absent())
+            });
+            Ok(histories.into_keys().map(|path| recorder.project.shown(path)).collect())
+        });
+        files.unwrap_or_default()
+    }
+
+    /// Those of `paths` that the agent changed in these turns, and that are still as it left them.
+    pub fn unchanged_since(&self, turns: &[u64], paths: &HashSet<PathBuf>) -> HashSet<PathBuf> {
+        let files = self.with(|recorder| {
+            recorder.catch_up()?;
+            let Recorder { project, journal, .. } = recorder;
+            let histories = plan::histories(journal.records(turns).map(|(_, record)| &record.edit));
+            let unchanged = |(path, edits): (&Path, Vec<&Edit>)| {
+                let (shown, left) = (project.shown(path), &edits.last()?.after);
+                (paths.contains(&shown) && Node::at(&project.store, &project.root.join(path), left) == *left)
+                    .then_some(shown)
+            };
+            Ok(histories.into_iter().filter_map(unchanged).collect())
         });
         files.unwrap_or_default()
     }

@@ -304,3 +304,13 @@ fn a_temporary_file_is_not_named_as_changed() {
     let history = window.turn("go").see("changed real").history();
     assert!(history.lines().any(|line| line.trim_end().ends_with("changed real")), "{history}");
 }
+
+#[test]
+fn the_undo_list_counts_no_temporary_file() {
+    let stage = Stage::new();
+    stage.script([Reply::call("bash", json!({"command": "echo one > draft"}))]);
+    stage.script([Reply::call("bash", json!({"command": "mv draft cart.py"}))]);
+    let mut window = Window::open(&stage, &["-y"]);
+    let shown = window.turn("change").send("/undo", "[x] remove").screen();
+    assert!(shown.contains("1 file") && !shown.contains("2 files"), "{shown}");
+}
