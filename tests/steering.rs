@@ -283,14 +283,23 @@ async fn an_interrupt_and_a_new_prompt_leave_no_call_unanswered() {
 }
 
 #[tokio::test]
-async fn the_cost_limit_outlasts_a_reload_and_a_new_conversation() {
+async fn the_cost_limit_outlasts_a_reload_and_a_new_conversation_until_the_user_allows_more() {
     let stage = Stage::new();
     stage.script([Reply::text("Dear.").usage(0, 0, 500_000, 0)]);
     let mut person = Person::with(&stage, Options { max_cost: Some(0.01), ..Options::default() }).await;
     person.turn("one").await;
     person.engine.reload().await.unwrap();
     person.engine.open(Opening::New).await.unwrap();
-    assert!(matches!(person.turn("two").await.outcome, Outcome::Limit(_)) && stage.requests().len() == 1);
+    person.engine.send("two");
+    person.answer(Answer::Chosen(vec![1])).await;
+    assert!(matches!(person.end().await.outcome, Outcome::Limit(_)) && stage.requests().len() == 1);
+
+    person.engine.send("three");
+    person.answer(Answer::Chosen(vec![0])).await;
+    assert_eq!(person.end().await.outcome, Outcome::Done);
+    person.engine.reload().await.unwrap();
+    stage.script([bash("true").usage(0, 0, 500_000, 0)]);
+    assert!(matches!(person.turn("four").await.outcome, Outcome::Limit(_)) && stage.requests().len() == 3);
 }
 
 impl Person {

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::options::Options;
 use crate::conversation::inbox::Stop;
 use crate::deepseek::Model;
-use crate::gate::SharedLog;
+use crate::gate::{HookRunner, SharedLog};
 use crate::protocol::error::{Result, ensure};
-use crate::protocol::{Channel, Spend, text, time_of_day};
+use crate::protocol::{Answer, Channel, Money, Question, Spend, text, time_of_day};
 
 /// One for each conversation, shared with its subagents.
 pub struct Budget {
@@ -24,23 +24,56 @@ pub struct Budget {
     unreported: Mutex<Option<usize>>,
     /// What the run cost before this conversation was opened, or its settings were read again.
     earlier: Mutex<Spend>,
+    /// What the run had cost when the user last let it spend the limit again.
+    renewed_at: Mutex<f64>,
 }
 
 impl Budget {
     pub fn new(options: &Options, log: SharedLog) -> Self {
         let first_bill = log.lock().conversation.ledger.bills.len();
-        let (unreported, earlier) = (Mutex::new(Some(first_bill)), Mutex::default());
-        Self { max_cost: options.max_cost, off_peak: options.off_peak, log, first_bill, unreported, earlier }
+        let (unreported, earlier, renewed_at) =
+            (Mutex::new(Some(first_bill)), Mutex::default(), Mutex::default());
+        Self {
+            max_cost: options.max_cost,
+            off_peak: options.off_peak,
+            log,
+            first_bill,
+            unreported,
+            earlier,
+            renewed_at,
+        }
     }
 
     pub fn take_over(&self, old: &Self) {
         *self.earlier.lock() = old.spent();
+        *self.renewed_at.lock() = *old.renewed_at.lock();
     }
 
     pub fn spent(&self) -> Spend {
         let (mut spend, log) = (self.earlier.lock().clone(), self.log.lock());
         log.conversation.ledger.bills.iter().skip(self.first_bill).for_each(|bill| bill.add_to(&mut spend));
         spend
+    }
+
+    /// How much of the limit is gone.
+    pub fn used(&self) -> f64 {
+        self.spent().cost.iter().map(|money| money.amount).fold(0.0, f64::max) - *self.renewed_at.lock()
+    }
+
+    /// If the limit is reached, asks whether to spend as much again.
+    pub async fn offer_more(&self, model: &Model, hooks: &HookRunner, cancel: &CancellationToken) {
+        let reached = self.max_cost.filter(|_| self.check().is_err());
+        let Some((amount, rates)) = reached.zip(model.rates(Timestamp::now())) else { return };
+        let limit = Money { amount, currency: rates.currency };
+        let question = Question::choice(
+            text!("The cost limit is reached", "已达到费用上限"),
+            text!("This run has cost {}.", "本次运行已花费 {}。", self.spent()),
+            [text!("Spend up to {limit} more", "最多再花 {limit}"), text!("Stop", "停止")],
+        );
+        if hooks.ask(question, cancel).await.as_ref().and_then(Answer::index) == Some(0) {
+            let used = self.used();
+            *self.renewed_at.lock() += used;
+        }
     }
 
     /// The index of the run's first bill, once.
@@ -50,12 +83,11 @@ impl Budget {
 
     /// Fails once the run has cost its limit.
     pub fn check(&self) -> Result<(), Stop> {
-        let Some(limit) = self.max_cost else { return Ok(()) };
-        let spend = self.spent();
-        match spend.cost.iter().any(|money| money.amount >= limit) {
+        match self.max_cost.is_some_and(|limit| self.used() >= limit) {
             true => Err(Stop::Limit(text!(
-                "stopped at the cost limit, after {spend}",
-                "已花费 {spend}，达到费用上限而停止"
+                "stopped at the cost limit, after {}",
+                "已花费 {}，达到费用上限而停止",
+                self.spent()
             ))),
             false => Ok(()),
         }

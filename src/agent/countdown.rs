@@ -145,8 +145,7 @@ fn step_count(agent: &Agent, steps: u32) -> Option<Limit> {
 
 fn cost(agent: &Agent, steps: u32) -> Option<Limit> {
     let (most, rates) = (agent.options.max_cost?, agent.model().rates(Timestamp::now())?);
-    let spend = agent.budget.spent();
-    let spent = spend.cost.iter().map(|money| money.amount).fold(0.0, f64::max);
+    let spent = agent.budget.used();
     let money = |amount| Money { amount, currency: rates.currency };
     // The next step and the last reply, each taken to be like the latest step with its input cached.
     let latest = agent.log.lock().conversation.ledger.last_usage();

@@ -131,6 +131,10 @@ impl Turn<'_> {
         let work = Context { cancel: countdown.work.clone(), ..self.context.clone() };
         loop {
             Box::pin(self.take_inbox()).await?;
+            let is_main = agent.role.is_none() && agent.options.parent.is_none();
+            if self.steps == 0 && is_main && agent.options.interactive {
+                Box::pin(agent.budget.offer_more(&agent.model(), &agent.gate.hooks, &work.cancel)).await;
+            }
             if let Some(limit) = Countdown::reached(agent, self.steps) {
                 Box::pin(self.last_reply()).await?;
                 return Err(Stop::Limit(limit));

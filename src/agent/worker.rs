@@ -65,7 +65,7 @@ pub struct Job {
 impl Job {
     /// From the conversation as it stands now.
     pub fn line(agent: &Agent, assignment: Option<Assignment>) -> Result<String> {
-        let spent = agent.budget.spent().cost.iter().map(|money| money.amount).fold(0.0, f64::max);
+        let spent = agent.budget.used();
         let (grants, max_cost) = (agent.policy.grants(), agent.options.max_cost.map(|most| most - spent));
         let flags =
             agent.checker.as_ref().map_or_else(|| (*agent.options).clone(), |it| it.options.lock().clone());
