@@ -49,7 +49,10 @@ pub async fn admit(agent: &Agent, prompt: Prompt, context: &Context) -> Result<(
         );
         if images::is_picture_name(&path) {
             let files = agent.services.files.clone();
-            pictures.push(blocking(move || Attachment::read(&*files, &path)).await?);
+            let picture = blocking(move || Attachment::read(&*files, &path)).await?;
+            // A prompt that undo gave back has it already.
+            pictures.retain(|known| known.original != picture.original);
+            pictures.push(picture);
         } else {
             let mut uncut = serde_json::json!({ "file_path": path, "column": 1 });
             if let Some(lines) = &lines {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::seen::{Latest, Seen, View, Views};
 use super::{Entry, reminder, text_of};
-use crate::deepseek::{History, Message, estimate_tokens};
+use crate::deepseek::{History, Message, Picture, estimate_tokens};
 use crate::protocol::Event;
 
 const INTERRUPTED: &str = "Error: the call was interrupted and its result is lost; it may have taken effect, \
@@ -56,6 +56,18 @@ impl Transcript {
         let (Message::User { pictures, .. } | Message::Tool { pictures, .. }) = message else { return None };
         let files = pictures.iter().map(|picture| self.pictures.join(&picture.file));
         (!pictures.is_empty()).then(|| Event::Pictures(files.collect()))
+    }
+
+    /// A prompt's pictures at full size, or as they were sent if that is all that is kept.
+    pub fn originals_of(&self, message: &Message) -> Vec<PathBuf> {
+        let Message::User { text, pictures } = message else { return Vec::new() };
+        // The text ends with a paragraph for each, which starts with the original's path.
+        let mut named = text.rsplit("\n\n").map(|it| Path::new(it.rsplit_once(": ")?.0).file_name());
+        let original = |picture: &Picture| {
+            let original = named.next().flatten().map(|name| self.pictures.join(name));
+            original.filter(|path| path.is_file()).unwrap_or_else(|| self.pictures.join(&picture.file))
+        };
+        pictures.iter().rev().map(original).collect::<Vec<_>>().into_iter().rev().collect()
     }
 
     pub fn apply(&mut self, entry: &Entry) {

@@ -15,13 +15,15 @@ const MAX_BUFFERS: usize = 1_000;
 
 pub async fn points(agent: &Agent) -> Result<Vec<UndoPoint>> {
     agent.gate.snapshots.settle().await;
-    let point = |(turn, at, prompt): (u64, _, &str)| UndoPoint {
-        turn,
-        prompt: prompt.to_owned(),
-        at,
-        files: Vec::new(),
+    let points: Vec<UndoPoint> = {
+        let conversation = &agent.log.lock().conversation;
+        let point = |entry: &Entry| {
+            let Entry::Prompt { turn, at, typed, message, .. } = entry else { return None };
+            let pictures = conversation.transcript.originals_of(message);
+            Some(UndoPoint { turn: *turn, prompt: typed.clone(), pictures, at: *at, files: Vec::new() })
+        };
+        conversation.live().iter().filter_map(point).collect()
     };
-    let points: Vec<UndoPoint> = agent.log.lock().conversation.prompts().map(point).collect();
     let undo = agent.gate.snapshots.undo.clone();
     blocking(move || {
         Ok(points

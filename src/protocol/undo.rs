@@ -163,6 +163,9 @@ pub struct Changed {
 pub struct UndoPoint {
     pub turn: u64,
     pub prompt: String,
+    /// The stored copies of its pictures.
+    #[serde(default)]
+    pub pictures: Vec<PathBuf>,
     pub at: jiff::Timestamp,
     pub files: Vec<PathBuf>,
 }

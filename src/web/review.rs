@@ -6,7 +6,8 @@ use super::html;
 use super::patch::Patch;
 use super::view::Handle;
 use crate::protocol::error::{Context, Result, ensure};
-use crate::protocol::{Comment, DiffScope, Selection, UndoScope, text};
+use crate::protocol::{Attachment, Comment, DiffScope, Prompt, Selection, UndoPoint, UndoScope, text};
+use crate::workspace::tasks::blocking;
 
 pub async fn changes(
     view: &Handle,
@@ -48,7 +49,11 @@ pub async fn undo(view: &Handle, turn: u64, scope: UndoScope, selection: Selecti
     ensure!(!is_busy, "Stop the turn first.", "请先停止本轮。");
     let point = view.engine()?.undo_points().await?.into_iter().find(|point| point.turn == turn);
     view.engine()?.undo(turn, scope, selection).await?;
-    let draft =
-        point.filter(|_| scope != UndoScope::Code).map(|point| super::compose::returned(point.prompt.into()));
+    let given_back = |point: UndoPoint| {
+        // The undo is done, so a picture that is gone must not look like its failure.
+        let pictures = point.pictures.iter().filter_map(|path| Attachment::from_file(path).ok()).collect();
+        super::compose::returned(Prompt { pictures, ..point.prompt.into() })
+    };
+    let draft = blocking(move || Ok(point.filter(|_| scope != UndoScope::Code).map(given_back))).await?;
     Ok([Patch::panel(Default::default())].into_iter().chain(draft).collect())
 }

@@ -52,6 +52,20 @@ fn the_composer_completes_attaches_queues_and_stops_by_keyboard() {
 }
 
 #[test]
+fn undo_gives_a_prompt_back_with_its_picture_until_a_command_replaces_it() {
+    in_browser(|_, _, browser| {
+        let attached = |count| format!("document.querySelectorAll('#attached img').length === {count}");
+        browser.click("#draft", "").write("Look").evaluate(PASTE_A_PICTURE);
+        browser.press("Enter").see("#entries", "Done.").lose("#composer", "Stop").until(&attached(0));
+        browser.click("#head button", "Undo").see("#panel", "No file was changed.");
+        browser.click("#panel footer button", "Undo").until("draft.value === 'Look'");
+        browser.until(&attached(1));
+        browser.click("#draft", "").write("/redo").until("draft.value === '/redo'");
+        browser.until(&attached(0));
+    });
+}
+
+#[test]
 fn questions_plans_and_refusals_reach_the_model() {
     in_browser(|stage, _, browser| {
         let options = json!([{"label": "SQLite", "description": "One file"}, {"label": "Postgres"}, {"label": "Redis"}]);

@@ -78,6 +78,24 @@ fn a_dragged_picture_is_attached_even_if_enter_follows_at_once() {
 }
 
 #[test]
+fn undo_gives_a_prompt_back_with_its_pictures_at_full_size_and_in_order() {
+    let stage = Stage::new();
+    let (wide, small) = (stage.path("wide.png"), put_picture(&stage, "small.png"));
+    image::RgbImage::new(3_000, 100).save(&wide).unwrap();
+    image::RgbImage::new(20, 20).save(stage.path("named.png")).unwrap();
+    stage.expect_prefix_breaks(1);
+    let mut window = Window::open(&stage, &[]);
+    window.paste(&format!("{} {small}", wide.display())).turn("Is @named.png alike?");
+    window.send("/undo", "No file").send("", "  undo ").turn(" Again");
+    let [first, second] = &stage.requests()[..] else { panic!("not two requests") };
+    assert!(first.pictures().len() == 3 && first.pictures() == second.pictures());
+    assert!(second.news().contains("3000x100, shown at"), "{}", second.news());
+
+    window.send("/undo", "No file").send("", "» Is @named.png").send("/redo", "  redo ").turn("Plain");
+    assert_eq!(stage.requests()[2].pictures().len(), 3, "the command took the pictures' place too");
+}
+
+#[test]
 fn a_bad_picture_or_no_clipboard_says_so_and_keeps_the_draft() {
     let stage = Stage::new();
     let path = stage.put("broken.png", "not a picture");

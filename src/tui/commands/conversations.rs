@@ -167,7 +167,7 @@ impl Interface {
         };
         self.while_drawing(async |engine| engine.undo(point.turn, scope, selection).await).await?;
         if scope != UndoScope::Code {
-            self.composer.offer(point.prompt);
+            self.composer.offer(point.prompt, point.pictures);
         }
         Ok(())
     }

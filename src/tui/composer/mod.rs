@@ -29,7 +29,7 @@ const PROMPT: &str = "» ";
 
 /// What a thread brought back for the draft.
 enum Fetched {
-    Picture(Attachment),
+    Pictures(Vec<Attachment>),
     Text(String),
 }
 
@@ -134,9 +134,23 @@ impl Composer {
     }
 
     /// As `restore`, but a command such as `/redo` that is typed next takes its place.
-    pub fn offer(&mut self, text: String) {
+    pub fn offer(&mut self, text: String, pictures: Vec<PathBuf>) {
         self.offered = Some(text.clone());
         self.restore(text.into());
+        self.attach(pictures);
+    }
+
+    /// One task reads them all, so that they keep their order.
+    fn attach(&mut self, paths: Vec<PathBuf>) {
+        if !paths.is_empty() {
+            self.fetching.spawn_blocking(move || {
+                paths
+                    .iter()
+                    .map(|path| Attachment::from_file(path))
+                    .collect::<Result<_>>()
+                    .map(Fetched::Pictures)
+            });
+        }
     }
 
     pub fn clear(&mut self) {
@@ -182,9 +196,7 @@ impl Composer {
         let in_prompt = !self.field.before_caret().starts_with(['!', '/']);
         let dropped = in_prompt.then(|| clipboard::dropped_paths(text, &self.dirs.cwd)).flatten();
         match dropped.filter(|paths| paths.iter().all(is_picture)) {
-            Some(paths) => paths.into_iter().for_each(|path| {
-                self.fetching.spawn_blocking(move || Attachment::from_file(&path).map(Fetched::Picture));
-            }),
+            Some(paths) => self.attach(paths),
             // Some terminals send an empty paste when the clipboard holds a picture.
             None if text.is_empty() => self.read_clipboard(),
             None => self.field.paste(text),
@@ -195,7 +207,7 @@ impl Composer {
     fn read_clipboard(&mut self) {
         let name = format!("clipboard-{}", self.pictures.len() + self.fetching.len() + 1);
         self.fetching.spawn_blocking(move || match clipboard::paste()? {
-            Pasted::Picture(bytes) => Attachment::new(name, bytes).map(Fetched::Picture),
+            Pasted::Picture(bytes) => Attachment::new(name, bytes).map(|it| Fetched::Pictures(vec![it])),
             Pasted::Text(text) => Ok(Fetched::Text(text)),
         });
     }
@@ -209,7 +221,7 @@ impl Composer {
         };
         let send = std::mem::take(&mut self.send_when_ready);
         match fetched?.inspect_err(|_| self.failed = Some(Instant::now()))? {
-            Fetched::Picture(picture) => self.pictures.push(picture),
+            Fetched::Pictures(pictures) => self.pictures.extend(pictures),
             Fetched::Text(text) => {
                 if !text.is_empty() {
                     self.paste(&text);
@@ -226,6 +238,7 @@ impl Composer {
         self.send_when_ready = false;
         if self.offered.take().is_some_and(|offered| key == Key::Char('/') && offered == self.text()) {
             self.set("");
+            self.drop_attachments();
         }
         let listing = self.completion.is_open();
         let used = match key {

@@ -170,7 +170,10 @@ export function watchComposer() {
   document.addEventListener("beforeinput", ({ target, data }) => {
     const field = draft();
     if (!field || target !== field) return;
-    if (data?.startsWith("/") && field.value === offered) field.value = "";
+    if (data?.startsWith("/") && offered && field.value === offered) {
+      field.value = "";
+      byId("attached")?.replaceChildren();
+    }
     offered = "";
   });
   document.addEventListener("input", ({ target }) => {
