@@ -1,5 +1,6 @@
 //! `ps`, `attach` and `stop`.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -11,10 +12,12 @@ use super::envelope::Invocation;
 use super::flags::Flags;
 use super::{console, interactive};
 use crate::live::{self, Live, State};
+use crate::present::text::cut;
 use crate::settings::Dirs;
 use crate::workspace::strings::{clip, one_line, with_tilde};
 use crate::workspace::{age, printable};
 
+const PROJECT_CHARS: usize = 20;
 const TITLE_CHARS: usize = 40;
 
 #[derive(Debug, clap::Args)]
@@ -107,20 +110,30 @@ fn table(dirs: &Dirs, running: &[Live]) -> String {
             state.to_owned(),
             age(live.updated).to_string(),
             if live.spend.requests == 0 { "-".to_owned() } else { live.spend.to_string() },
-            with_tilde(dirs, &live.project),
+            clip_start(&with_tilde(dirs, &live.project), PROJECT_CHARS),
             clip(&live.title, TITLE_CHARS),
-            live.waiting_for.as_deref().unwrap_or_default().to_owned(),
         ]
         .map(|cell| one_line(&printable(&cell)))
     };
-    let headings = ["ID", "STATE", "UPDATED", "COST", "PROJECT", "TITLE", "WAITS FOR"].map(String::from);
+    let headings = ["ID", "STATE", "UPDATED", "COST", "PROJECT", "TITLE"].map(String::from);
     let rows: Vec<_> = std::iter::once(headings).chain(running.iter().map(row)).collect();
     let padded = |(column, cell): (usize, &String)| {
         let width = rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
         cell.clone() + &" ".repeat(width + 2 - cell.width())
     };
-    let line = |row: &[String; 7]| {
-        row.iter().enumerate().map(padded).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let size = std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
+    let columns = size.map(|size| usize::from(size.0)).filter(|it| *it > 0).unwrap_or(usize::MAX);
+    let fitted = |text: &str| format!("{}\n", cut(text.trim_end().to_owned().into(), columns));
+    let mut lines = rows.iter().map(|row| fitted(&String::from_iter(row.iter().enumerate().map(padded))));
+    let mut table = lines.next().unwrap_or_default();
+    for (line, live) in lines.zip(running) {
+        let waits = |what: &str| fitted(&format!("{:10}waits for: {}", "", one_line(&printable(what))));
+        table.extend([line].into_iter().chain(live.waiting_for.as_deref().map(waits)));
+    }
+    table
+}
+
+/// The end of a path tells most.
+fn clip_start(path: &str, limit: usize) -> String {
+    clip(&path.chars().rev().collect::<String>(), limit).chars().rev().collect()
 }

@@ -24,8 +24,11 @@ fn a_question_waits_is_listed_and_fires_notify_with_its_link() {
     assert_eq!(live["project"], json!(desk.work()));
     assert!(live["cost"][0]["amount"].as_f64().unwrap() > 0.0);
     let table = desk.run(["ps"]).success().out;
-    let row = table.lines().nth(1).unwrap();
-    assert!(row.starts_with(&format!("{id:.8}  waiting")) && row.ends_with("bash touch made"), "{table}");
+    assert!(table.contains(&format!("\n{id:.8}  waiting")), "{table}");
+    assert!(table.ends_with("make a file\n          waits for: bash touch made\n"), "{table}");
+    let narrow = format!("stty cols 30; {} ps", desk.binary().display());
+    let mut window = crate::tui::window::Window::running(&desk, &["/bin/sh", "-c", &narrow]);
+    window.see("\n          waits for: bash tou…");
     wait_until(|| desk.home().join("told").exists());
     let told = std::fs::read_to_string(desk.home().join("told")).unwrap();
     assert_eq!(told, format!("ask_permission https://desk.example/c/{id} bash touch made\n"));
