@@ -339,8 +339,8 @@ async fn switch_in(
     };
     let Some(number) = number else { return Ok(()) };
     let wanted = finalists.iter().find(|it| it.shown.number == number);
-    let wanted =
-        wanted.with_context(|| text!("attempt {number} did not finish", "尝试 {number} 没有完成"))?;
+    let wanted = wanted
+        .with_context(|| text!("there is no finished attempt {number}", "没有已完成的尝试 {number}"))?;
     ensure!(
         wanted.shown.state != AttemptState::Won,
         "attempt {number} is the one in use",

@@ -12,7 +12,7 @@ use super::finalists::Finalist;
 use super::state::Agent;
 use crate::conversation::excerpt::{as_text, ends};
 use crate::protocol::error::{Context, Result};
-use crate::protocol::{Choice, Event, Kind, Question, Text, text};
+use crate::protocol::{AttemptState, Choice, Event, Kind, Question, Text, text};
 use crate::settings::prompt;
 use crate::undo::Work;
 use crate::workspace::strings::fenced;
@@ -129,7 +129,11 @@ pub async fn by_user(agent: &Agent, finalists: &[&Finalist], cancel: &Cancellati
         lines.push(name(finalist).map(|name| format!("\n## {name}\n\n{answer}{diff}")));
     }
     let choice = |it: &&Finalist| Choice { description: it.shown.summary(), ..name(it).into() };
-    let options = finalists.iter().map(choice).chain([text!("None of them", "都不采用").into()]);
+    let none = match finalists.iter().find(|it| it.shown.state == AttemptState::Won) {
+        Some(won) => text!("Stay with attempt {}", "继续使用尝试 {}", won.shown.number),
+        None => text!("None of them", "都不采用"),
+    };
+    let options = finalists.iter().map(choice).chain([none.into()]);
     let title = text!("Which attempt do you want?", "采用哪个尝试？");
     let answer =
         agent.gate.hooks.ask(Question::choice(title, Text::join(&lines, "\n"), options), cancel).await?;

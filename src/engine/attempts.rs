@@ -154,12 +154,19 @@ async fn apply(driver: &Driver, copy: PrivateCopy) -> Result<Text> {
         Vec::from_iter(work.diffs.iter().take(40).map(|diff| agent.place.show(&diff.path))).join(", ");
     let text = format!("I have applied the changes of the private copy {name}: {names}");
     let message = Arc::new(Message::User { text, pictures: Vec::new() });
-    let entries = vec![Entry::Prompt { turn, at: jiff::Timestamp::now(), typed, message, seen: Vec::new() }];
+    let entries = vec![Entry::Prompt {
+        turn,
+        at: jiff::Timestamp::now(),
+        typed: typed.clone(),
+        message,
+        seen: Vec::new(),
+    }];
     let count = work.diffs.len();
     let applied =
         worktree::apply(&agent, Taking { copy: &held, work, turn, replacing: None, entries }, &cancel)
             .await?;
     agent.update_catalog();
+    agent.channel.emit(Event::Prompted { text: typed, pictures: 0 });
     let done = text!(
         "Applied {name}; files changed: {count}. Undo takes it back.",
         "已应用 {name}，改动了 {count} 个文件。可用撤销收回。"

@@ -40,6 +40,7 @@ fn a_switch_never_overwrites_what_the_user_has_since_written() {
     script(&stage, [vec![run("echo one > a"), answer("One.")], vec![run("echo two > a"), answer("Two.")]]);
     let mut window = Window::open(&stage, &["-y", "--attempts", "2", "--pick", "me"]);
     window.see(IDLE).send("go", "Which attempt do you want?").answer("1").see("\n  done ").see(IDLE);
+    window.send("/attempts use", "Stay with attempt 1").answer("3").see(IDLE);
     stage.put("a", "precious\n");
     window.send("/attempts use 2", "was applied, because of a");
     assert_eq!(text(&stage, "a"), "precious\n");

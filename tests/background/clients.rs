@@ -106,6 +106,25 @@ fn a_late_client_gets_a_running_commands_output_and_no_undone_prompt() {
 }
 
 #[test]
+fn undoing_an_applied_copy_hides_no_other_prompt_from_a_late_client() {
+    let desk = Desk::new();
+    desk.script([bash("touch made"), Reply::text("Made.")]);
+    desk.run(["-y", "--worktree", "fix", "-n", "make it"]).success();
+    desk.start(&["-y", "kept"]);
+    let mut early = Client::join(&desk);
+    early.until("TurnEnded");
+    early.call(json!({"Slash": {"name": "worktree", "arguments": "apply fix"}}));
+    assert!(desk.path("made").exists());
+    let (scope, selection) = (deepcode::UndoScope::Both, deepcode::Selection::Whole);
+    assert!(
+        early.call(json!({"Undo": {"turn": 2, "scope": scope, "selection": selection}}))["Ok"].is_object()
+    );
+    let mut late = Client::join(&desk);
+    late.until("Opened");
+    assert_eq!(late.earlier_prompts(), ["kept"]);
+}
+
+#[test]
 fn a_client_that_reads_nothing_holds_nobody_up_and_is_brought_up_to_date() {
     let desk = Desk::new();
     desk.start(&["-y", "hello"]);
