@@ -45,6 +45,9 @@ fn a_webhook_is_masked_and_one_from_the_shell_stays_out_of_the_sandbox() {
         "PAID_WEBHOOK": "https://shop.test/api/payment-succeeded",
     }}));
     stage.env("DING_WEBHOOK", "https://ding.test/robot/send?access_token=9f8e7d6c5b4a39281706f5e4");
+    stage.env("TEAMS", "https://flow.test/invoke?api-version=1&sig=c3Lm5Nb7Qx2_Zt8Rw4");
+    let [signed] = results(&stage, &["-y"], [bash("printenv TEAMS")]);
+    assert_eq!(signed.trim(), "https://flow.test/invoke?api-version=1&sig=[masked:TEAMS]");
     let show = [bash("printenv SLACK_WEBHOOK_URL BOT PAID_WEBHOOK; echo \"${DING_WEBHOOK-none}\"")];
     let of_settings = "https://hooks.slack.test/services/T0000/B0000/[masked:SLACK_WEBHOOK_URL]\n\
         https://feishu.test/open-apis/bot/v2/hook/[masked:BOT]\nhttps://shop.test/api/payment-succeeded\n";

@@ -44,7 +44,7 @@ pub fn secrets_in(content: &str) -> Vec<(&str, Secret<'_>)> {
     found
 }
 
-/// The environment is full of paths and hashes, so there it takes a telling name, a login or a webhook.
+/// The environment is full of paths and hashes, so there it takes a telling name, or an address that lets one in.
 pub fn secret_in_variable<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> {
     let is_path = matches!(name, "PWD" | "OLDPWD")
         || ((value.starts_with('/') || value.contains('\\')) && !is_certain(name));
@@ -55,7 +55,19 @@ pub fn secret_in_variable<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> 
             Holds::Likely | Holds::Secret => true,
         };
     let has_login = value.contains("://") && value.contains('@');
-    if is_named || has_login { secret_part(name, value) } else { webhook_secret(name, value) }
+    if is_named || has_login {
+        return secret_part(name, value);
+    }
+    webhook_secret(name, value).or_else(|| field_secret(value.split_once("://")?.1))
+}
+
+/// In a connection string, or a query.
+fn field_secret(value: &str) -> Option<Secret<'_>> {
+    let mut fields = value.split([';', '&', '?']).skip(1).filter_map(|field| field.split_once('='));
+    fields.find_map(|(name, value)| {
+        let is_signature = name == "sig" || name.to_ascii_lowercase().ends_with("signature");
+        judge(if is_signature { Holds::Secret } else { holds(name) }, value)
+    })
 }
 
 /// Whoever has a webhook's address can post to it. The secret runs from its first token to its end.
@@ -114,12 +126,7 @@ pub fn unquoted(value: &str) -> &str {
 }
 
 fn secret_part<'a>(name: &str, value: &'a str) -> Option<Secret<'a>> {
-    if let Some(secret) = webhook_secret(name, value) {
-        return Some(secret);
-    }
-    // A connection string, or a query.
-    let mut fields = value.split([';', '&', '?']).skip(1).filter_map(|field| field.split_once('='));
-    if let Some(secret) = fields.find_map(|(name, value)| judge(holds(name), value)) {
+    if let Some(secret) = webhook_secret(name, value).or_else(|| field_secret(value)) {
         return Some(secret);
     }
     if let Some((_, address)) = value.split_once("://") {
@@ -206,6 +213,7 @@ mod tests {
             ("CHAT=https://hooks.test/T01/B02/qWeRtYzXcVbNmLkJhGfDsApO", Some("qWeRtYzXcVbNmLkJhGfDsApO")),
             ("WEBHOOK=https://chat.test/a1b2c3d4e5f6a7b8c9d0e1@f2/g3", Some("a1b2c3d4e5f6a7b8c9d0e1@f2/g3")),
             ("WEBHOOK_URL=https://shop.test/api/stripe-payment-succeeded", None),
+            ("FLOW=https://a.test/a8F3kL9qZ2xW7vB4nM6tY1/run?v=1&sig=Lm5Nb7-Qx2", Some("Lm5Nb7-Qx2")),
             ("STRIPE=a8F3kL9qZ2xW7vB4nM6tY1", Some("a8F3kL9qZ2xW7vB4nM6tY1")),
             (
                 "MIIEvQ1BADANBgkqhk1G9w0BAQEFAASCBKcwggSjAg==\"",
