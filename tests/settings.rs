@@ -270,3 +270,17 @@ fn a_mistyped_key_inside_a_section_is_not_saved() {
     let run = Stage::new().run(["config", "set", "ui.them", "light"]);
     assert!(run.code == 1 && run.err.contains("ui has language, theme"), "{run:?}");
 }
+
+#[test]
+fn a_key_is_saved_without_what_was_copied_around_it() {
+    let stage = Stage::new();
+    let saved = || std::fs::read_to_string(stage.home().join(".deepcode/settings.json")).unwrap();
+    let forms = ["'sk-0'", "\"sk-1\",", "Bearer sk-2", "export DEEPSEEK_API_KEY=\"sk-3\"\n"];
+    for (number, pasted) in forms.into_iter().enumerate() {
+        stage.run_with_input(["auth", "set"], pasted).success();
+        assert!(saved().contains(&format!(r#""API_KEY": "sk-{number}""#)), "{pasted}: {}", saved());
+    }
+    for pasted in ["Bearer ", "sk-1234****abcd"] {
+        assert!(stage.run_with_input(["auth", "set"], pasted).code == 1 && saved().contains("sk-3"));
+    }
+}

@@ -2,7 +2,7 @@
 
 use crate::deepseek::{Client, Failure, Model, providers};
 use crate::permissions::Rules;
-use crate::protocol::error::Result;
+use crate::protocol::error::{Result, ensure};
 use crate::protocol::{Consent, KeyCheck, KeyStatus, Text, text};
 use crate::settings::trust::{self, Review};
 use crate::settings::{self, Dirs, Secret, Settings};
@@ -58,6 +58,9 @@ pub async fn check_key(
     host: Option<String>,
 ) -> Result<KeyCheck> {
     let model = resolve(settings, model)?;
+    if host.is_some() {
+        require_no_override(settings)?;
+    }
     let provider = providers(settings)?.into_iter().find(|it| Some(&*it.name) == provider_of(&model));
     let base_url = host.or(provider.map(|provider| provider.base_url)).or(settings.base_url.clone());
     let trial = Settings { api_key: Some(settings::parse_key(&key)?), base_url, ..settings.clone() };
@@ -76,9 +79,24 @@ pub fn save_key(settings: &Settings, model: Option<String>, key: String, host: O
     let model = resolve(settings, model)?;
     let provider = provider_of(&model).filter(|_| host.is_none());
     if let Some(host) = host {
+        require_no_override(settings)?;
         settings::save(&settings.dirs, &["env", "BASE_URL"], Some(host.into()))?;
     }
     settings::save_key(&settings.dirs, provider, &Secret::new(key))
+}
+
+/// If only one of a saved host and key took effect, a key would go to the wrong host.
+fn require_no_override(settings: &Settings) -> Result<()> {
+    let file = settings.dirs.settings_file().display().to_string();
+    for entry in settings.sources.in_force() {
+        ensure!(
+            !matches!(entry.setting.name, "env.BASE_URL" | "env.API_KEY") || entry.source.starts_with(&file),
+            "{} overrides your settings, so a key would go to the wrong host; remove it first",
+            "{} 会覆盖你的设置，密钥会发往错误的地址；请先移除它",
+            entry.source
+        );
+    }
+    Ok(())
 }
 
 fn resolve(settings: &Settings, model: Option<String>) -> Result<Model> {

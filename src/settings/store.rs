@@ -26,9 +26,15 @@ pub fn save_key_at(dirs: &Dirs, key_path: &[&str], key: &Secret) -> Result<()> {
     save(dirs, key_path, Some(parse_key(key.expose())?.expose().into()))
 }
 
-/// A key as it is pasted, which may be from a header.
+/// A key as it is pasted, which may be from a header, a `.env` file or JSON.
 pub fn parse_key(pasted: &str) -> Result<Secret> {
-    let key = pasted.trim().trim_start_matches("Bearer ").trim();
+    let key = pasted.split_once("API_KEY=").map_or(pasted, |(_, value)| value);
+    let key = key.trim_start().trim_start_matches("Bearer ").trim().trim_matches(['"', '\'', ',']);
+    ensure!(
+        !key.contains("***"),
+        "that key is partly hidden; copy the whole one",
+        "这个密钥被部分隐藏了，请复制完整的密钥"
+    );
     ensure!(!key.is_empty(), "the key is empty", "密钥是空的");
     Kind::Key.check(&key.into()).map_err(|why| text!("that {why}", "输入的内容{why}"))?;
     Ok(Secret::new(key))

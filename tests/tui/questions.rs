@@ -172,6 +172,17 @@ fn no_error_closes_the_key_form() {
 }
 
 #[test]
+fn another_host_is_refused_while_a_variable_would_send_its_key_elsewhere() {
+    let (stage, other) = (Stage::new(), crate::harness::Service::start());
+    stage.env("DEEPCODE_BASE_URL", stage.service().url());
+    let before = saved(&stage);
+    let mut window = Window::open(&stage, &[]);
+    window.send("/auth", "key  »").press(&ctrl('o')).see("host »").paste(&other.url()).press("\r");
+    window.send("sk-other", "$DEEPCODE_BASE_URL overrides your settings");
+    assert_eq!(saved(&stage), before);
+}
+
+#[test]
 fn the_first_run_can_name_another_host() {
     let (stage, other) = (Stage::new(), crate::harness::Service::start());
     stage.settings(json!({"env": {"API_KEY": null}}));

@@ -125,8 +125,8 @@ impl KeyForm {
         });
         frame.rows.extend(say(
             &t!(
-                "Saved for you alone in {}, or set DEEPCODE_API_KEY.",
-                "密钥保存在 {}，仅你可读；也可设置 DEEPCODE_API_KEY。",
+                "It will be saved for you alone in {}. DEEPCODE_API_KEY works too.",
+                "密钥将保存在 {}，仅你可读；也可设置 DEEPCODE_API_KEY。",
                 self.settings_file
             ),
             Role::Detail,
