@@ -302,6 +302,22 @@ async fn the_cost_limit_outlasts_a_reload_and_a_new_conversation_until_the_user_
     assert!(matches!(person.turn("four").await.outcome, Outcome::Limit(_)) && stage.requests().len() == 3);
 }
 
+#[tokio::test]
+async fn more_is_asked_for_before_the_last_of_the_limit_is_wasted_and_a_refusal_ends_a_loop() {
+    let stage = Stage::new();
+    stage.settings(json!({"prices": {"deepseek-flash": {"usd": {"uncached": 0.001, "output": 1}}}}));
+    stage.script([Reply::text("Nearly all.").usage(0, 0, 9_000, 0)]);
+    let mut person = Person::with(&stage, Options { max_cost: Some(0.01), ..Options::default() }).await;
+    person.engine.slash("loop", "1s check");
+    person.answer(Answer::Chosen(vec![1])).await;
+    person
+        .until(|event| {
+            matches!(event, Event::Notice { text, .. } if &*text == "The loop is stopped.").then_some(())
+        })
+        .await;
+    assert_eq!(stage.requests().len(), 1);
+}
+
 impl Person {
     async fn returned(&mut self) -> Vec<String> {
         let texts = |prompts: Vec<Prompt>| prompts.into_iter().map(|prompt| prompt.text).collect();

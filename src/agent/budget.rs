@@ -1,5 +1,6 @@
 //! The limits on what a run spends, and when.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::options::Options;
 use crate::conversation::inbox::Stop;
 use crate::deepseek::Model;
-use crate::gate::{HookRunner, SharedLog};
+use crate::gate::SharedLog;
 use crate::protocol::error::{Result, ensure};
-use crate::protocol::{Answer, Channel, Money, Question, Spend, text, time_of_day};
+use crate::protocol::{Channel, Spend, text, time_of_day};
 
 /// One for each conversation, shared with its subagents.
 pub struct Budget {
@@ -26,13 +27,14 @@ pub struct Budget {
     earlier: Mutex<Spend>,
     /// What the run had cost when the user last let it spend the limit again.
     renewed_at: Mutex<f64>,
+    is_refused: AtomicBool,
 }
 
 impl Budget {
     pub fn new(options: &Options, log: SharedLog) -> Self {
         let first_bill = log.lock().conversation.ledger.bills.len();
-        let (unreported, earlier, renewed_at) =
-            (Mutex::new(Some(first_bill)), Mutex::default(), Mutex::default());
+        let (unreported, (earlier, renewed_at, is_refused)) =
+            (Mutex::new(Some(first_bill)), Default::default());
         Self {
             max_cost: options.max_cost,
             off_peak: options.off_peak,
@@ -41,6 +43,7 @@ impl Budget {
             unreported,
             earlier,
             renewed_at,
+            is_refused,
         }
     }
 
@@ -60,20 +63,17 @@ impl Budget {
         self.spent().cost.iter().map(|money| money.amount).fold(0.0, f64::max) - *self.renewed_at.lock()
     }
 
-    /// If the limit is reached, asks whether to spend as much again.
-    pub async fn offer_more(&self, model: &Model, hooks: &HookRunner, cancel: &CancellationToken) {
-        let reached = self.max_cost.filter(|_| self.check().is_err());
-        let Some((amount, rates)) = reached.zip(model.rates(Timestamp::now())) else { return };
-        let limit = Money { amount, currency: rates.currency };
-        let question = Question::choice(
-            text!("The cost limit is reached", "已达到费用上限"),
-            text!("This run has cost {}.", "本次运行已花费 {}。", self.spent()),
-            [text!("Spend up to {limit} more", "最多再花 {limit}"), text!("Stop", "停止")],
-        );
-        if hooks.ask(question, cancel).await.as_ref().and_then(Answer::index) == Some(0) {
+    /// The user's answer on whether to spend the limit again.
+    pub fn renew(&self, is_granted: bool) {
+        self.is_refused.store(!is_granted, Relaxed);
+        if is_granted {
             let used = self.used();
             *self.renewed_at.lock() += used;
         }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.is_refused.load(Relaxed)
     }
 
     /// The index of the run's first bill, once.

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::state::Agent;
-use crate::protocol::{Money, Text, Usage, text};
+use crate::conversation::inbox::Stop;
+use crate::protocol::{Money, Question, Text, Usage, text};
 use crate::workspace::tasks::spawn;
 
 /// The last reply gets a fifth of the time, and at most this.
@@ -97,6 +98,22 @@ impl Countdown {
             }
         })
     }
+}
+
+/// Before a turn for which too little of the cost limit is left, asks the user whether to spend as much again.
+pub async fn offer_more(agent: &Agent, cancel: &CancellationToken) -> Result<(), Stop> {
+    let may_ask = agent.options.interactive && agent.role.is_none() && agent.options.parent.is_none();
+    let reached = cost(agent, 1).and_then(|limit| limit.reached);
+    let Some(reached) = reached.filter(|_| may_ask && agent.budget.used() > 0.0) else { return Ok(()) };
+    let question = Question::choice(
+        text!("The cost limit is reached", "已达到费用上限"),
+        text!("This run has cost {}.", "本次运行已花费 {}。", agent.budget.spent()),
+        [text!("Allow the same limit again", "再给一份同样的额度"), text!("Stop", "停止")],
+    );
+    let answer = agent.gate.hooks.ask(question, cancel).await.ok_or(Stop::Interrupted)?;
+    let is_granted = answer.index() == Some(0);
+    agent.budget.renew(is_granted);
+    if is_granted { Ok(()) } else { Err(Stop::Limit(reached)) }
 }
 
 fn limits(agent: &Agent, steps: u32) -> impl Iterator<Item = Limit> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::countdown::Countdown;
+use super::countdown::{self, Countdown};
 use super::criteria::{Checker, Rounds};
 use super::guards::{Guards, Reading};
 use super::repeats::{FinishedCall, Repeat, Repeats};
@@ -131,9 +131,8 @@ impl Turn<'_> {
         let work = Context { cancel: countdown.work.clone(), ..self.context.clone() };
         loop {
             Box::pin(self.take_inbox()).await?;
-            let is_main = agent.role.is_none() && agent.options.parent.is_none();
-            if self.steps == 0 && is_main && agent.options.interactive {
-                Box::pin(agent.budget.offer_more(&agent.model(), &agent.gate.hooks, &work.cancel)).await;
+            if self.steps == 0 {
+                Box::pin(countdown::offer_more(agent, &self.context.cancel)).await?;
             }
             if let Some(limit) = Countdown::reached(agent, self.steps) {
                 Box::pin(self.last_reply()).await?;

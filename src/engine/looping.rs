@@ -56,6 +56,10 @@ pub async fn run(driver: &Arc<Driver>, name: &str, arguments: &str) -> Result<bo
     spawn(agent.channel.clone().guard(async move {
         // Only the wait is given up on a stop: a round that has begun runs to its end.
         while stop.run_until_cancelled(rest(&driver, pause)).await.is_some() {
+            if driver.agent().budget.is_refused() {
+                driver.repeating.lock().take();
+                return driver.agent().channel.info(text!("The loop is stopped.", "循环已停止。"));
+            }
             if let Err(error) = round(&driver, &typed).await {
                 driver.agent().channel.error(error);
             }

@@ -15,7 +15,6 @@ mod snapshots;
 
 pub use config::{AgentConfig, Services, SharedLog, cache_folder};
 pub use display::ToolDisplay;
-pub use hooks::HookRunner;
 pub use judge::Judge;
 pub use policy::{Audience, Grants, Limits, Policy, default_mode, kept_mode};
 pub use remote::{RemoteWorkspace, no_undo};
