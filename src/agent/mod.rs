@@ -22,7 +22,7 @@ pub mod options;
 pub mod parent;
 mod picking;
 mod project;
-mod prompt;
+pub mod prompt;
 mod race;
 mod repeats;
 pub mod request;

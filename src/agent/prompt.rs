@@ -23,17 +23,20 @@ use crate::workspace::tasks::blocking;
 /// How many characters of piped input stand for it, when nothing was typed.
 const EXCERPT: usize = 2_000;
 
-pub async fn admit(agent: &Agent, prompt: Prompt, context: &Context) -> Result<()> {
-    let prompt = mcp::expand(agent, prompt, context).await?;
-    let Prompt { text: typed, mut pictures, mut embedded, skills, piped } = prompt;
-    let (place, files, text) = (agent.place.clone(), agent.services.files.clone(), typed.clone());
+pub async fn mentioned(agent: &Agent, typed: &str) -> Result<Mentions> {
+    let (place, files, text) = (agent.place.clone(), agent.services.files.clone(), typed.to_owned());
     let find = move || {
         let stored = |word: &str| files::as_stored(&*files, &place.resolve(word));
         Ok(mentions(&text, |word| Some(stored(word)).filter(|path| files.stat(path).is_ok())))
     };
+    if typed.contains('@') { blocking(find).await } else { Ok(Mentions::default()) }
+}
+
+pub async fn admit(agent: &Agent, prompt: Prompt, context: &Context) -> Result<()> {
+    let prompt = mcp::expand(agent, prompt, context).await?;
+    let Prompt { text: typed, mut pictures, mut embedded, skills, piped } = prompt;
     let mut seen = Vec::new();
-    let Mentions { found, missing } =
-        if typed.contains('@') { blocking(find).await? } else { Mentions::default() };
+    let Mentions { found, missing } = mentioned(agent, &typed).await?;
     for word in missing {
         agent.channel.warn(text!(
             "@{word} names no file, so nothing was attached.",
@@ -49,10 +52,7 @@ pub async fn admit(agent: &Agent, prompt: Prompt, context: &Context) -> Result<(
         );
         if images::is_picture_name(&path) {
             let files = agent.services.files.clone();
-            let picture = blocking(move || Attachment::read(&*files, &path)).await?;
-            // A prompt that undo gave back has it already.
-            pictures.retain(|known| known.original != picture.original);
-            pictures.push(picture);
+            pictures.push(blocking(move || Attachment::read(&*files, &path)).await?);
         } else {
             let mut uncut = serde_json::json!({ "file_path": path, "column": 1 });
             if let Some(lines) = &lines {

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::agent::prompt::mentioned;
 use crate::agent::state::Agent;
 use crate::conversation::Entry;
 use crate::gate::no_undo;
+use crate::images::is_picture_name;
 use crate::protocol::error::{Context, Result, ensure};
 use crate::protocol::{Event, Preview, Restored, Selection, UndoPoint, UndoScope, text};
 use crate::workspace::tasks::blocking;
@@ -15,7 +17,7 @@ const MAX_BUFFERS: usize = 1_000;
 
 pub async fn points(agent: &Agent) -> Result<Vec<UndoPoint>> {
     agent.gate.snapshots.settle().await;
-    let points: Vec<UndoPoint> = {
+    let mut points: Vec<UndoPoint> = {
         let conversation = &agent.log.lock().conversation;
         let point = |entry: &Entry| {
             let Entry::Prompt { turn, at, typed, message, .. } = entry else { return None };
@@ -24,6 +26,12 @@ pub async fn points(agent: &Agent) -> Result<Vec<UndoPoint>> {
         };
         conversation.live().iter().filter_map(point).collect()
     };
+    for point in points.iter_mut().filter(|point| !point.pictures.is_empty()) {
+        // Those that the text names come last, and are read anew when it is sent again.
+        let found = mentioned(agent, &point.prompt).await?.found;
+        let named = found.iter().filter(|mention| is_picture_name(&mention.path)).count();
+        point.pictures.truncate(point.pictures.len().saturating_sub(named));
+    }
     let undo = agent.gate.snapshots.undo.clone();
     blocking(move || {
         Ok(points

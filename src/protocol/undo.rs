@@ -163,7 +163,7 @@ pub struct Changed {
 pub struct UndoPoint {
     pub turn: u64,
     pub prompt: String,
-    /// The stored copies of its pictures.
+    /// The stored copies of its pictures, except those that its text names.
     #[serde(default)]
     pub pictures: Vec<PathBuf>,
     pub at: jiff::Timestamp,

@@ -86,9 +86,11 @@ fn undo_gives_a_prompt_back_with_its_pictures_at_full_size_and_in_order() {
     stage.expect_prefix_breaks(1);
     let mut window = Window::open(&stage, &[]);
     window.paste(&format!("{} {small}", wide.display())).turn("Is @named.png alike?");
+    image::RgbImage::new(30, 30).save(stage.path("named.png")).unwrap();
     window.send("/undo", "No file").send("", "  undo ").turn(" Again");
     let [first, second] = &stage.requests()[..] else { panic!("not two requests") };
-    assert!(first.pictures().len() == 3 && first.pictures() == second.pictures());
+    assert!(second.pictures().len() == 3 && first.pictures()[..2] == second.pictures()[..2]);
+    assert!(second.news().contains("30x30") && !second.news().contains("20x20"), "a named one is read anew");
     assert!(second.news().contains("3000x100, shown at"), "{}", second.news());
 
     window.send("/undo", "No file").send("", "» Is @named.png").send("/redo", "  redo ").turn("Plain");
