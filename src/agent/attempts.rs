@@ -335,7 +335,11 @@ async fn switch_in(
     finalists.sort_by_key(|it| it.shown.number);
     let number = match number {
         Some(number) => Some(number),
-        None => picking::by_user(agent, &Vec::from_iter(finalists.iter()), cancel).await,
+        None => {
+            let in_use = finalists.iter().find(|it| it.shown.state == AttemptState::Won);
+            let chosen = picking::by_user(agent, &Vec::from_iter(finalists.iter()), cancel).await;
+            chosen.filter(|number| in_use.is_none_or(|it| it.shown.number != *number))
+        }
     };
     let Some(number) = number else { return Ok(()) };
     let wanted = finalists.iter().find(|it| it.shown.number == number);

@@ -166,16 +166,18 @@ async fn apply(driver: &Driver, copy: PrivateCopy) -> Result<Text> {
         worktree::apply(&agent, Taking { copy: &held, work, turn, replacing: None, entries }, &cancel)
             .await?;
     agent.update_catalog();
+    agent.status.report();
     agent.channel.emit(Event::Prompted { text: typed, pictures: 0 });
-    let done = text!(
-        "Applied {name}; files changed: {count}. Undo takes it back.",
-        "已应用 {name}，改动了 {count} 个文件。可用撤销收回。"
-    );
+    let done = text!("Applied {name}; files changed: {count}.", "已应用 {name}，改动了 {count} 个文件。");
     if !applied.left_out.is_empty() {
         return Ok(text!(
-            "{done} The copy stays until /worktree remove {name}.",
-            "{done}副本会保留，直到 /worktree remove {name}。"
+            "{done} Undo takes it back. The copy stays until /worktree remove {name}.",
+            "{done}可用撤销收回。副本会保留，直到 /worktree remove {name}。"
         ));
     }
-    blocking(move || held.remove()).await.map(|()| done)
+    blocking(move || held.remove()).await?;
+    Ok(text!(
+        "{done} The copy is removed, so an undo discards this work.",
+        "{done}副本已删除，因此撤销会丢弃这些改动。"
+    ))
 }

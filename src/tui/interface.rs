@@ -279,7 +279,8 @@ impl Interface {
             1 => Some(t!("1 skill", "1 个技能")),
             count => Some(t!("{} skills", "{} 个技能", count)),
         });
-        facts.extend((!opened.history.is_empty()).then(|| format!("\"{}\"", opened.title)));
+        let is_titled = !opened.history.is_empty() && !opened.title.is_empty();
+        facts.extend(is_titled.then(|| format!("\"{}\"", opened.title)));
         let name = Role::Strong.span(concat!("deepcode ", env!("CARGO_PKG_VERSION")));
         let banner = vec![(gap(0), vec![name, Role::Detail.span(format!(" · {}", facts.join(" · ")))])];
 
