@@ -23,13 +23,18 @@ use crate::workspace::tasks::blocking;
 /// How many characters of piped input stand for it, when nothing was typed.
 const EXCERPT: usize = 2_000;
 
-pub async fn mentioned(agent: &Agent, typed: &str) -> Result<Mentions> {
+async fn mentioned(agent: &Agent, typed: &str) -> Result<Mentions> {
     let (place, files, text) = (agent.place.clone(), agent.services.files.clone(), typed.to_owned());
     let find = move || {
         let stored = |word: &str| files::as_stored(&*files, &place.resolve(word));
         Ok(mentions(&text, |word| Some(stored(word)).filter(|path| files.stat(path).is_ok())))
     };
     if typed.contains('@') { blocking(find).await } else { Ok(Mentions::default()) }
+}
+
+/// How many pictures the text attaches with `@`.
+pub async fn named_pictures(agent: &Agent, typed: &str) -> Result<usize> {
+    Ok(mentioned(agent, typed).await?.found.iter().filter(|it| images::is_picture_name(&it.path)).count())
 }
 
 pub async fn admit(agent: &Agent, prompt: Prompt, context: &Context) -> Result<()> {

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::agent::prompt::mentioned;
+use crate::agent::prompt::named_pictures;
 use crate::agent::state::Agent;
 use crate::conversation::Entry;
 use crate::gate::no_undo;
-use crate::images::is_picture_name;
 use crate::protocol::error::{Context, Result, ensure};
 use crate::protocol::{Event, Preview, Restored, Selection, UndoPoint, UndoScope, text};
 use crate::workspace::tasks::blocking;
@@ -28,8 +27,7 @@ pub async fn points(agent: &Agent) -> Result<Vec<UndoPoint>> {
     };
     for point in points.iter_mut().filter(|point| !point.pictures.is_empty()) {
         // Those that the text names come last, and are read anew when it is sent again.
-        let found = mentioned(agent, &point.prompt).await?.found;
-        let named = found.iter().filter(|mention| is_picture_name(&mention.path)).count();
+        let named = named_pictures(agent, &point.prompt).await?;
         point.pictures.truncate(point.pictures.len().saturating_sub(named));
     }
     let undo = agent.gate.snapshots.undo.clone();
