@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::engine::bash;
 use crate::harness::{Reply, Stage};
+use crate::project::git;
 
 fn project_note(stage: &Stage) -> String {
     stage.run(["-n", "go"]).success();
@@ -84,14 +85,7 @@ fn uncommitted_work_is_named_but_a_repositorys_own_filter_never_runs_for_it() {
     assert_eq!(hears_of_uncommitted_work(&stage).as_deref(), Some("Uncommitted at the start: a.txt"));
 
     stage.service().forget();
-    assert!(
-        stage
-            .program("git")
-            .args(["config", "filter.own.clean", "touch ran; cat"])
-            .status()
-            .unwrap()
-            .success()
-    );
+    git(&stage, &["config", "filter.own.clean", "touch ran; cat"]);
     assert_eq!(hears_of_uncommitted_work(&stage), None);
     assert!(!stage.path("ran").exists());
 }

@@ -33,17 +33,15 @@ pub struct Budget {
 impl Budget {
     pub fn new(options: &Options, log: SharedLog) -> Self {
         let first_bill = log.lock().conversation.ledger.bills.len();
-        let (unreported, (earlier, renewed_at, is_refused)) =
-            (Mutex::new(Some(first_bill)), Default::default());
         Self {
             max_cost: options.max_cost,
             off_peak: options.off_peak,
             log,
             first_bill,
-            unreported,
-            earlier,
-            renewed_at,
-            is_refused,
+            unreported: Mutex::new(Some(first_bill)),
+            earlier: Mutex::default(),
+            renewed_at: Mutex::default(),
+            is_refused: AtomicBool::default(),
         }
     }
 

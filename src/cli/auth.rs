@@ -142,7 +142,7 @@ fn report(command: &str, done: &str, provider: Option<&Provider>, invocation: &I
     let settings = &invocation.settings_quietly()?;
     let (status, file) =
         (Status::of(settings, provider), settings.dirs.settings_file().display().to_string());
-    let other = status.source.as_ref().filter(|source| !source.starts_with(&file));
+    let other = status.source.as_ref().filter(|source| !settings.dirs.is_settings_file(source));
     let data = json!({ "provider": status.provider, "path": file, "overridden_by": other });
     let note = other.map(|source| format!(" The key in use comes from {source}.")).unwrap_or_default();
     invocation.print(command, &data, || format!("{done} in {file}.{note}"))

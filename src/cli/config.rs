@@ -166,7 +166,7 @@ fn set(dirs: &Dirs, key: &str, text: Option<&str>, invocation: &Invocation) -> R
     let in_force = settings.sources.in_force();
     let single = |entry: &&settings::Assignment| !matches!(entry.setting.kind, Kind::List | Kind::Section);
     let winner = in_force.into_iter().filter(single).find(|entry| entry.name() == key);
-    let overridden_by = winner.map(|entry| &entry.source).filter(|source| !source.starts_with(&file));
+    let overridden_by = winner.map(|entry| &entry.source).filter(|source| !dirs.is_settings_file(source));
     let (command, done) = if text.is_some() { ("config set", "Saved") } else { ("config unset", "Removed") };
     invocation.print(command, &json!({ "key": key, "path": file, "overridden_by": overridden_by }), || {
         let note = overridden_by.map(|source| format!(" Here {source} overrides it.")).unwrap_or_default();

@@ -12,7 +12,7 @@ use super::envelope::Invocation;
 use super::flags::Flags;
 use super::{console, interactive};
 use crate::live::{self, Live, State};
-use crate::present::text::cut;
+use crate::present::text::{cut, pad};
 use crate::settings::Dirs;
 use crate::workspace::strings::{clip, one_line, with_tilde};
 use crate::workspace::{age, printable};
@@ -119,7 +119,7 @@ fn table(dirs: &Dirs, running: &[Live]) -> String {
     let rows: Vec<_> = std::iter::once(headings).chain(running.iter().map(row)).collect();
     let padded = |(column, cell): (usize, &String)| {
         let width = rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-        cell.clone() + &" ".repeat(width + 2 - cell.width())
+        pad(cell, width + 2)
     };
     let size = std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
     let columns = size.map(|size| usize::from(size.0)).filter(|it| *it > 0).unwrap_or(usize::MAX);

@@ -67,7 +67,9 @@ impl Transcript {
             let original = named.next().flatten().map(|name| self.pictures.join(name));
             original.filter(|path| path.is_file()).unwrap_or_else(|| self.pictures.join(&picture.file))
         };
-        pictures.iter().rev().map(original).collect::<Vec<_>>().into_iter().rev().collect()
+        let mut originals = Vec::from_iter(pictures.iter().rev().map(original));
+        originals.reverse();
+        originals
     }
 
     pub fn apply(&mut self, entry: &Entry) {

@@ -87,10 +87,10 @@ pub fn save_key(settings: &Settings, model: Option<String>, key: String, host: O
 
 /// If only one of a saved host and key took effect, a key would go to the wrong host.
 fn require_no_override(settings: &Settings) -> Result<()> {
-    let file = settings.dirs.settings_file().display().to_string();
     for entry in settings.sources.in_force() {
         ensure!(
-            !matches!(entry.setting.name, "env.BASE_URL" | "env.API_KEY") || entry.source.starts_with(&file),
+            !matches!(entry.setting.name, "env.BASE_URL" | "env.API_KEY")
+                || settings.dirs.is_settings_file(&entry.source),
             "{} overrides your settings, so a key would go to the wrong host; remove it first",
             "{} 会覆盖你的设置，密钥会发往错误的地址；请先移除它",
             entry.source

@@ -53,6 +53,11 @@ impl Dirs {
         self.config.join("settings.json")
     }
 
+    /// Whether a setting's source is the user's own file, which every other source overrides.
+    pub fn is_settings_file(&self, source: &str) -> bool {
+        source.starts_with(&self.settings_file().display().to_string())
+    }
+
     /// Where `name` may be in this project: the root, then the working directory.
     /// In the home folder such a path is the user's own file, and is left out.
     pub fn project_files(&self, name: &str) -> Vec<PathBuf> {

@@ -14,7 +14,7 @@ tokio::task_local! {
 #[derive(Clone, Default)]
 pub struct Processes(Arc<AtomicU32>);
 
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux lists them"))]
 pub struct Program {
     pub words: Vec<String>,
     pub folder: Option<PathBuf>,
@@ -41,7 +41,7 @@ impl Processes {
         let _ = CURRENT.try_with(|processes| processes.0.store(first, Relaxed));
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux lists them"))]
     fn first(&self) -> Option<i32> {
         Some(self.0.load(Relaxed) as i32).filter(|first| *first > 0)
     }
